@@ -1,0 +1,3 @@
+from polytomy.errors import ConvergenceWarning, PolytomyError
+
+__all__ = ["ConvergenceWarning", "PolytomyError"]

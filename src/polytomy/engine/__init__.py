@@ -1,0 +1,1 @@
+"""Arrays in, draws out. Knows nothing of labels or pandas."""

@@ -1,0 +1,1 @@
+"""Formula, outcome tree, prior and survey design to one array problem per node."""
