@@ -1,0 +1,72 @@
+"""The numeric columns of a data frame that pandas wrote to HDF5.
+
+`pandas.read_hdf` unpickles, which would run whatever code the file holds, so the arrays are read directly.
+"""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from polytomy.data.files.header import positions, trimmed
+from polytomy.data.files.request import Request, Table, reading_as
+from polytomy.errors import PolytomyError, listing, require
+
+WAY_OUT = "If you trust the file, load it with pandas.read_hdf and pass the data frame."
+
+
+def read_table(path: Path, request: Request) -> Table:
+    h5py = require("h5py", "files", "Reading an HDF5 file")
+    with reading_as("pandas' HDF5"), h5py.File(path, "r") as file:
+        group = _only_frame(file)
+        stored = _names(group["axis0"])
+        names = [trimmed(name) for name in stored]
+        wanted = {stored[position]: position for position in positions(names, request)}
+        columns = {}
+        for block in range(group.attrs["nblocks"]):
+            items = _names(group[f"block{block}_items"])
+            chosen = [index for index, name in enumerate(items) if name in wanted]
+            if not chosen:
+                continue
+            values = _block(group[f"block{block}_values"], chosen, items)
+            columns |= {wanted[items[index]]: pd.Series(cells) for index, cells in zip(chosen, values.T)}
+        return Table(names, columns, range(1, len(columns[min(columns)] if columns else group["axis1"]) + 1))
+
+
+def _only_frame(file: Any) -> Any:
+    keys: list[str] = []
+    file.visit(keys.append)
+    frames = [key for key in keys if _text(file[key].attrs.get("pandas_type", "")) == "frame"]
+    if len(frames) != 1:
+        found = (
+            f"several data frames ({listing(frames)})" if frames else "no data frame in pandas' fixed format"
+        )
+        raise PolytomyError(f"The file holds {found}. {WAY_OUT}")
+    return file[frames[0]]
+
+
+def _block(dataset: Any, chosen: list[int], items: list[str]) -> Any:
+    """The chosen columns of a block, as an array (row, column)."""
+    kind = _text(dataset.attrs.get("value_type", ""))
+    if "shape" in dataset.attrs:
+        raise PolytomyError("The data frame in the file has no rows. Export it again with its data.")
+    if dataset.dtype.kind not in "iufb" or dataset.ndim != 2:
+        raise PolytomyError(
+            f"Column {items[chosen[0]]!r} is stored as pickled Python objects, which could run code if "
+            f"they were loaded. {WAY_OUT}"
+        )
+    values = dataset[:, chosen] if len(chosen) < len(items) else dataset[:]
+    if kind.startswith(("datetime64", "timedelta64")):
+        return values.view(kind if "[" in kind else f"{kind}[ns]")
+    # PyTables keeps truth values as a bit field, which h5py reads as bytes.
+    return values.astype(bool) if type(dataset.id.get_type()).__name__ == "TypeBitfieldID" else values
+
+
+def _names(dataset: Any) -> list[str]:
+    if dataset.dtype.kind == "O":
+        raise PolytomyError(f"The column names are stored as pickled Python objects. {WAY_OUT}")
+    return [_text(name) for name in dataset[:]]
+
+
+def _text(value: object) -> str:
+    return value.decode() if isinstance(value, bytes) else str(value)
