@@ -45,7 +45,11 @@ class Recoding:
         declared = {_key(code) for code in self.missing.get(name, ())}
         if not declared:
             return values
-        found = [value for value in values.dropna().unique() if declared & set(_names(value, stored))]
+        candidates = values.dropna()
+        if values.dtype.kind in "iuf" and not stored:
+            # Spares spelling out a million different numbers.
+            candidates = candidates[candidates.isin(pd.to_numeric(list(declared), errors="coerce"))]
+        found = [value for value in candidates.unique() if declared & set(_names(value, stored))]
         if not found:
             return values
         hit = values.isin(found)

@@ -1,10 +1,5 @@
-"""Deciding what a column of text cells is: numbers, dates, truth values or categories.
+"""Deciding what a column of text cells is: numbers, dates, truth values or categories."""
 
-The work is done once for each distinct text, not for each row.
-"""
-
-from collections.abc import Iterable
-from dataclasses import dataclass
 from string import ascii_lowercase
 
 import numpy as np
@@ -13,9 +8,8 @@ import pandas as pd
 from polytomy.data.files import numbers
 from polytomy.data.files.column import Column
 from polytomy.data.files.dates import DATE, parse_dates
-from polytomy.data.files.header import trimmed
-from polytomy.data.labels import label_text
-from polytomy.data.recoding import categorical
+from polytomy.data.files.distinct import Cells
+from polytomy.data.files.spelling import folded
 from polytomy.errors import PolytomyError, listing, plural
 
 # Programs write these for a missing value, and no questionnaire offers them as an answer.
@@ -23,49 +17,6 @@ MISSING_AMONG_LABELS = frozenset({"NA", "<NA>", "NaN", "nan", "NULL", "#N/A", "#
 MISSING_AMONG_NUMBERS = frozenset(
     {"n/a", "n.a.", *map(str.lower, MISSING_AMONG_LABELS), *(f".{tag}" for tag in ascii_lowercase)}
 )
-
-
-@dataclass(frozen=True)
-class Cells:
-    texts: list[str]  # distinct and trimmed
-    rows: np.ndarray  # each row's index into texts, or -1 where it is missing
-
-    @classmethod
-    def of(cls, values: pd.Series) -> "Cells":
-        if isinstance(values.dtype, pd.CategoricalDtype):
-            rows, distinct = values.cat.codes.to_numpy(), values.cat.categories
-        else:
-            rows, distinct = pd.factorize(values)
-        return cls._merged([trimmed(label_text(value)) for value in distinct.tolist()], rows)
-
-    @classmethod
-    def _merged(cls, texts: list[str], rows: np.ndarray) -> "Cells":
-        present = np.zeros(len(texts) + 1, bool)
-        present[rows] = True
-        kept = np.array([text if text and seen else None for text, seen in zip(texts, present)], object)
-        lookup, distinct = pd.factorize(kept)
-        return cls(distinct.tolist(), np.append(lookup, -1).astype(np.int32)[rows])
-
-    def renamed(self, texts: Iterable[str]) -> "Cells":
-        """Equal texts merge, and an empty one is missing."""
-        return self._merged(list(texts), self.rows)
-
-    def count(self, chosen: np.ndarray) -> int:
-        return int(self.spread(chosen, False).sum())
-
-    def first(self, chosen: np.ndarray) -> tuple[int, str]:
-        """The first row that holds one of the chosen texts, and that text."""
-        row = int(self.spread(chosen, False).argmax())
-        return row, self.texts[self.rows[row]]
-
-    def spread(self, by_text: np.ndarray, missing: object) -> np.ndarray:
-        return np.append(by_text, np.array(missing, by_text.dtype))[self.rows]
-
-    def where(self, test: Iterable[object]) -> np.ndarray:
-        return np.fromiter(map(bool, test), bool, len(self.texts))
-
-    def series(self, categories: list[str]) -> pd.Series:
-        return pd.Series(categorical(self.rows, self.texts, categories))
 
 
 def type_cells(values: pd.Series, column: Column, decimal: str | None, typed: bool) -> pd.Series:
@@ -98,7 +49,7 @@ def type_cells(values: pd.Series, column: Column, decimal: str | None, typed: bo
     free_text = not column.used and _is_free_text(cells, is_word)
     if not free_text:
         _refuse_words_among_numbers(cells, is_number, is_word, column)
-        _refuse_case_twins(cells, column)
+        _refuse_twins(cells, column)
     elif is_number.any():
         column.note("holds numbers among many different words, and was kept as text.")
     by_number = is_number.any() and not free_text
@@ -122,6 +73,10 @@ def _numbers(cells: Cells, column: Column, decimal: str | None) -> pd.Series:
     if column.relabelled and not all(map(numbers.is_number, cells.texts)):
         return cells.series(cells.texts)
     mark = numbers.decimal_mark(cells.texts, otherwise=decimal)
+    if mark == "," and decimal != ",":
+        column.note("commas were read as decimal marks.")
+    elif mark == "." and any("," in text for text in cells.texts):
+        column.note("commas were read as thousands separators.")
     if mark:
         return pd.Series(cells.spread(numbers.parse(cells.texts, mark), np.nan))
     by_point, by_comma = numbers.parse(cells.texts, "."), numbers.parse(cells.texts, ",")
@@ -195,17 +150,20 @@ def infinity_fault(column: Column, row: int, text: str) -> PolytomyError:
     )
 
 
-def _refuse_case_twins(cells: Cells, column: Column) -> None:
+def _refuse_twins(cells: Cells, column: Column) -> None:
     seen: dict[str, str] = {}
     for text in cells.texts:
-        twin = seen.setdefault(text.casefold(), text)
+        twin = seen.setdefault(folded(text).removesuffix("."), text)
         if twin != text:
             pair = (cells.where(other == spelling for other in cells.texts) for spelling in (twin, text))
             rare, common = sorted(pair, key=cells.count)
             row, usual = cells.first(common)
+            row_of_rare, unusual = cells.first(rare)
+            how = "case" if twin.casefold() == text.casefold() else "how it is typed"
             raise column.fault(
-                *cells.first(rare),
-                f"differs only in case from {usual!r} in row {column.lines[row]}. Correct the file, or list "
+                row_of_rare,
+                unusual,
+                f"differs only in {how} from {usual!r} in row {column.lines[row]}. Correct the file, or list "
                 "the column's values in labels= (in the shell, --labels), giving these two the same label "
                 "to merge them or different ones to keep them apart.",
             )

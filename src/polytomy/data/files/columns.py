@@ -5,10 +5,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polytomy.data.files.cells import Cells, infinity_fault, type_cells
+from polytomy.data.files.cells import infinity_fault, type_cells
 from polytomy.data.files.column import Column
-from polytomy.data.files.header import locate, select, trimmed
+from polytomy.data.files.distinct import Cells
+from polytomy.data.files.header import locate, select
 from polytomy.data.files.request import Loaded, Request, Table
+from polytomy.data.files.spelling import trimmed
 from polytomy.data.files.value_labels import apply_value_labels
 from polytomy.data.labels import label_text
 from polytomy.data.recoding import Recoding
@@ -85,7 +87,7 @@ def _typed(values: pd.Series, column: Column, table: Table, has_labels: bool) ->
             # Lists and other cells that cannot be hashed.
             values = values.map(label_text, na_action="ignore")
     declared = table.typed and isinstance(values.dtype, pd.CategoricalDtype)
-    if (declared or has_labels) and not column.numeric:
+    if (declared or has_labels) and not column.numeric and values.notna().any():
         cells = Cells.of(values)
         return cells.series(cells.texts if declared else sorted(cells.texts))
     return type_cells(values, column, table.decimal, table.typed)
@@ -95,9 +97,10 @@ def _checked_numbers(values: pd.Series, column: Column) -> pd.Series:
     """64 bits wide, so that squaring a one-byte age cannot overflow; whole numbers as integers."""
     if values.dtype.kind != "f" and not values.hasnans:
         return values.astype(np.int64) if values.dtype != np.int64 and values.max() < 2**63 else values
-    floats = values.to_numpy(dtype=float, na_value=np.nan)
+    floats = values.to_numpy() if values.dtype == float else values.to_numpy(float, na_value=np.nan)
     if (infinite := np.isinf(floats)).any():
         row = int(infinite.argmax())
         raise infinity_fault(column, row, str(floats[row]))
-    whole = floats[0].is_integer() and (floats == np.trunc(floats)).all() and np.abs(floats).max() < 2**53
+    # The first rows settle most columns without a pass over the rest.
+    whole = all(((part == np.trunc(part)) & (np.abs(part) < 2**53)).all() for part in (floats[:100], floats))
     return pd.Series(floats.astype(np.int64) if whole else floats, copy=False)

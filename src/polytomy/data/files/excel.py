@@ -1,5 +1,6 @@
 """Excel and OpenDocument workbooks."""
 
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -7,16 +8,19 @@ from typing import Any
 import pandas as pd
 
 from polytomy.data.files import numbers
-from polytomy.data.files.header import SAMPLE_ROWS, count_requested, find_header, trimmed
+from polytomy.data.files.header import SAMPLE_ROWS, count_requested, find_header
 from polytomy.data.files.request import Request, Table, reading_as
 from polytomy.data.files.sheet import sheet_positions, sheet_table
+from polytomy.data.files.spelling import trimmed
 from polytomy.data.labels import label_text
 from polytomy.errors import PolytomyError, listing, require
 
 
 def read_table(path: Path, request: Request) -> Table:
     calamine = require("python_calamine", "files", "Reading a workbook")
-    with reading_as("a workbook"), path.open("rb") as file:
+    with reading_as("a workbook"), path.open("rb") as file, warnings.catch_warnings():
+        # The option that would silence this is one that older versions lack.
+        warnings.filterwarnings("ignore", ".*load_merged_cells")
         book = calamine.CalamineWorkbook.from_filelike(file)
         sheets = {
             sheet.name: book.get_sheet_by_name(sheet.name)

@@ -8,8 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from polytomy.data.files.header import positions, trimmed
+from polytomy.data.files.header import positions
 from polytomy.data.files.request import Request, Table, reading_as
+from polytomy.data.files.spelling import trimmed
 from polytomy.errors import PolytomyError, listing, require
 
 WAY_OUT = "If you trust the file, load it with pandas.read_hdf and pass the data frame."
@@ -22,7 +23,7 @@ def read_table(path: Path, request: Request) -> Table:
         stored = _names(group["axis0"])
         names = [trimmed(name) for name in stored]
         wanted = {stored[position]: position for position in positions(names, request)}
-        columns = {}
+        columns: dict[int, pd.Series] = {}
         for block in range(group.attrs["nblocks"]):
             items = _names(group[f"block{block}_items"])
             chosen = [index for index, name in enumerate(items) if name in wanted]

@@ -1,25 +1,13 @@
 """Finding the row of column names, and the wanted columns in it."""
 
-import unicodedata
 from collections.abc import Sequence
 
 from polytomy.data.files.numbers import is_number
 from polytomy.data.files.request import Request
+from polytomy.data.files.spelling import folded
 from polytomy.errors import PolytomyError, listing, suggestion
 
 SAMPLE_ROWS = 200
-
-
-def trimmed(text: str) -> str:
-    """Text without the differences that no one can see."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text).replace("\xa0", " ")
-        text = text.replace("\ufeff", "").replace("\u200b", "")
-    return text.strip()
-
-
-def folded(name: str) -> str:
-    return " ".join(trimmed(name).casefold().split())
 
 
 def count_requested(row: Sequence[str], request: Request) -> int:

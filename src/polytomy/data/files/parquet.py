@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from polytomy.data.files.header import positions, trimmed
+from polytomy.data.files.header import positions
 from polytomy.data.files.request import Request, Table, reading_as
+from polytomy.data.files.spelling import trimmed
 from polytomy.errors import require
 
 

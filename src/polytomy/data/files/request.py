@@ -52,7 +52,10 @@ def reading_as(kind: str) -> Iterator[None]:
     except (PolytomyError, MemoryError, PermissionError):
         raise
     except Exception as error:
-        raise PolytomyError(
-            f"The file cannot be read as {kind} ({str(error).strip()[:200]!r}). It may be cut off, or be "
-            "another kind of file under this name. Save or download it again."
-        ) from error
+        cause = str(error).strip()[:200]
+        advice = (
+            'Give the encoding of its text, such as encoding="cp1252".'
+            if isinstance(error, UnicodeError) or "encoding" in cause
+            else "It may be cut off, or be another kind of file under this name. Save or download it again."
+        )
+        raise PolytomyError(f"The file cannot be read as {kind} ({cause!r}). {advice}") from error

@@ -20,6 +20,7 @@ FORMATS = {
     ".sas7bdat": ("a SAS file", "read_sas7bdat", True),
     ".xpt": ("a SAS transport file", "read_xport", False),
 }
+BUILT_IN_SAS_FORMATS = {"", "$", "$CHAR", "BEST", "F", "Z", "COMMA", "DOLLAR", "DATE", "DATETIME", "TIME"}
 
 
 def read_table(path: Path, request: Request) -> Table:
@@ -38,7 +39,7 @@ def read_table(path: Path, request: Request) -> Table:
         {"encoding": request.recoding.encoding} if request.recoding.encoding and suffix != ".por" else {}
     )
     options: dict[str, Any] = {**encoding, "user_missing": True} if reports_missing else encoding
-    with reading_as(f"{kind}, or not without encoding=" if suffix != ".por" else kind):
+    with reading_as(kind):
         names = read(str(path), metadataonly=True, **encoding)[1].column_names
         wanted = {names[position]: position for position in positions(names, request)}
         frame, about = read(str(path), usecols=list(wanted) or names[:1], **options)
@@ -55,8 +56,7 @@ def read_table(path: Path, request: Request) -> Table:
                 f"{plural(missing.sum(), 'value')} that the file declares missing ({listing(codes)})."
             )
             values = values.mask(missing)
-        is_text = about.readstat_variable_types[name] == "string"
-        table.columns[position] = values if is_text or values.dtype.kind != "O" else values.astype(object)
+        table.columns[position] = values
     return table
 
 
@@ -75,20 +75,26 @@ def _catalogue_labels(
     pyreadstat: ModuleType, path: Path, formats: dict[str, str], encoding: dict[str, str], notes: list[str]
 ) -> dict[str, dict[Any, str]]:
     """SAS keeps labels in a second file, named after the data or, by default, `formats.sas7bcat`."""
+    formats = {name: _without_width(given) for name, given in formats.items()}
     beside = [file for file in path.parent.iterdir() if file.suffix.lower() == ".sas7bcat"]
     found = [file for file in beside if file.stem.lower() == path.stem.lower()]
     found = found or [file for file in beside if file.stem.lower().endswith("formats")]
     if len(found) != 1:
-        if formats:
+        if set(formats.values()) - BUILT_IN_SAS_FORMATS:
             notes.append(
                 f"If the file has value labels, put their catalogue beside it as {path.stem}.sas7bcat."
             )
         return {}
     with reading_as(f"a SAS file with the catalogue {found[0].name}"):
-        catalogue = pyreadstat.read_sas7bcat(str(found[0]), **encoding)[1].value_labels
+        stored = pyreadstat.read_sas7bcat(str(found[0]), **encoding)[1].value_labels
+    catalogue = {_without_width(given): codes for given, codes in stored.items()}
     labels = {
         name: catalogue[format_name] for name, format_name in formats.items() if format_name in catalogue
     }
     if labels:
         notes.append(f"Value labels come from {found[0].name}.")
     return labels
+
+
+def _without_width(sas_format: str) -> str:
+    return sas_format.rstrip(".0123456789").upper()
