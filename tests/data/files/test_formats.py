@@ -114,6 +114,7 @@ def test_excel_finds_its_sheet_and_header(tmp_path):
     [
         (["Total", 6], "row 5: 'Total' marks"),
         (["a", datetime.date(2024, 1, 5)], "row 5: '2024-01-05' is not a number"),
+        (["a", "#DIV/0!"], "row 5: '#DIV/0!' is not a number"),
         (["a", True], "row 5: 'True' is not a number"),
     ],
 )

@@ -94,6 +94,13 @@ def test_the_only_accent_may_come_late(saved, encoding):
     assert read(path)["vote"].iloc[-1] == "Peña"
 
 
+def test_a_file_large_enough_to_be_parsed_in_parallel(saved):
+    header, rows = SEMICOLONS.split("\n", 1)
+    loaded = read_file(saved(f"Poll;;\n{header}\n{rows * 100_000}".replace("\n", "\r\n")), ALL)
+    assert loaded.lines == range(3, 400_003)
+    pd.testing.assert_frame_equal(loaded.frame.iloc[-4:].reset_index(drop=True), EXPECTED)
+
+
 def test_lines_are_the_rows_of_the_file(saved):
     loaded = read_file(saved("Poll\n\nid,vote,age\n1,a,30\n\n2,,\n3,b,40\n"), Request(("vote", "age")))
     assert list(loaded.lines) == [4, 6, 7]

@@ -16,7 +16,7 @@ from polytomy.data.labels import label_text
 from polytomy.data.recoding import Recoding
 from polytomy.errors import PolytomyError
 
-NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
+NUMBER_KINDS = ("integer", "floating", "mixed-integer-float", "decimal")
 
 
 def finish_table(table: Table, request: Request) -> Loaded:
@@ -79,6 +79,8 @@ def _finish_column(table: Table, position: int, column: Column) -> pd.Series:
 def _typed(values: pd.Series, column: Column, table: Table, has_labels: bool) -> pd.Series:
     if values.dtype.kind in "iufmM" or values.dtype == bool:
         return values
+    if values.isna().all():
+        return pd.Series(np.nan, values.index)
     if values.dtype == object:
         kind = pd.api.types.infer_dtype(values)
         if kind in NUMBER_KINDS:
@@ -87,7 +89,7 @@ def _typed(values: pd.Series, column: Column, table: Table, has_labels: bool) ->
             # Lists and other cells that cannot be hashed.
             values = values.map(label_text, na_action="ignore")
     declared = table.typed and isinstance(values.dtype, pd.CategoricalDtype)
-    if (declared or has_labels) and not column.numeric and values.notna().any():
+    if (declared or has_labels) and not column.numeric:
         cells = Cells.of(values)
         return cells.series(cells.texts if declared else sorted(cells.texts))
     return type_cells(values, column, table.decimal, table.typed)

@@ -1,8 +1,8 @@
 """Excel and OpenDocument workbooks."""
 
-import warnings
 from collections.abc import Sequence
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pandas as pd
@@ -18,25 +18,23 @@ from polytomy.errors import PolytomyError, listing, require
 
 def read_table(path: Path, request: Request) -> Table:
     calamine = require("python_calamine", "files", "Reading a workbook")
-    with reading_as("a workbook"), path.open("rb") as file, warnings.catch_warnings():
-        # The option that would silence this is one that older versions lack.
-        warnings.filterwarnings("ignore", ".*load_merged_cells")
+    with reading_as("a workbook"), path.open("rb") as file:
         book = calamine.CalamineWorkbook.from_filelike(file)
         sheets = {
-            sheet.name: book.get_sheet_by_name(sheet.name)
+            sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False)
             for sheet in book.sheets_metadata
             if sheet.visible == calamine.SheetVisibleEnum.Visible
             and sheet.typ == calamine.SheetTypeEnum.WorkSheet
         }
         tops = {
-            name: [_texts(row) for row in sheet.to_python(skip_empty_area=False, nrows=SAMPLE_ROWS)]
+            name: [_texts(row) for row in _rows(sheet, calamine, SAMPLE_ROWS)]
             for name, sheet in sheets.items()
             if sheet.height
         }
         if not tops:
             raise PolytomyError("The workbook is empty. Save it again with its data.")
         name = max(tops, key=lambda name: _promise(tops[name], sheets[name], request))
-        rows = sheets[name].to_python(skip_empty_area=False)
+        rows = _rows(sheets[name], calamine, None)
     top = tops[name]
     header = find_header(top, request)
     body = rows[header + 1 :]
@@ -55,6 +53,12 @@ def read_table(path: Path, request: Request) -> Table:
             0, f"Read the sheet {name!r}, not {listing(other for other in tops if other != name)}."
         )
     return table
+
+
+def _rows(sheet: Any, calamine: ModuleType, most: int | None) -> list[list[Any]]:
+    """Errors such as #DIV/0! come as their text, as they would in a CSV, and not as empty cells."""
+    rows = sheet.to_python(skip_empty_area=False, nrows=most, preserve_errors=True)
+    return [[cell.value if type(cell) is calamine.CellError else cell for cell in row] for row in rows]
 
 
 def _promise(top: list[list[str]], sheet: Any, request: Request) -> tuple[int, int]:

@@ -4,8 +4,10 @@
 """
 
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from polytomy.data.files.header import positions
@@ -20,6 +22,8 @@ def read_table(path: Path, request: Request) -> Table:
     h5py = require("h5py", "files", "Reading an HDF5 file")
     with reading_as("pandas' HDF5"), h5py.File(path, "r") as file:
         group = _only_frame(file)
+        if group["axis0"].compression == "unknown":
+            raise PolytomyError(f"The data is compressed by a method other than zlib. {WAY_OUT}")
         stored = _names(group["axis0"])
         names = [trimmed(name) for name in stored]
         wanted = {stored[position]: position for position in positions(names, request)}
@@ -29,7 +33,7 @@ def read_table(path: Path, request: Request) -> Table:
             chosen = [index for index, name in enumerate(items) if name in wanted]
             if not chosen:
                 continue
-            values = _block(group[f"block{block}_values"], chosen, items)
+            values = _block(h5py, group[f"block{block}_values"], chosen, items)
             columns |= {wanted[items[index]]: pd.Series(cells) for index, cells in zip(chosen, values.T)}
         return Table(names, columns, range(1, len(columns[min(columns)] if columns else group["axis1"]) + 1))
 
@@ -46,7 +50,7 @@ def _only_frame(file: Any) -> Any:
     return file[frames[0]]
 
 
-def _block(dataset: Any, chosen: list[int], items: list[str]) -> Any:
+def _block(h5py: ModuleType, dataset: Any, chosen: list[int], items: list[str]) -> Any:
     """The chosen columns of a block, as an array (row, column)."""
     kind = _text(dataset.attrs.get("value_type", ""))
     if "shape" in dataset.attrs:
@@ -56,11 +60,15 @@ def _block(dataset: Any, chosen: list[int], items: list[str]) -> Any:
             f"Column {items[chosen[0]]!r} is stored as pickled Python objects, which could run code if "
             f"they were loaded. {WAY_OUT}"
         )
+    if isinstance(dataset.id.get_type(), h5py.h5t.TypeBitfieldID) and dataset.dtype.itemsize == 1:
+        # PyTables keeps truth values as a bit field, which h5py cannot convert.
+        bits = np.empty(dataset.shape, np.uint8)
+        dataset.id.read(h5py.h5s.ALL, h5py.h5s.ALL, bits, dataset.id.get_type())
+        return bits[:, chosen] != 0
     values = dataset[:, chosen] if len(chosen) < len(items) else dataset[:]
     if kind.startswith(("datetime64", "timedelta64")):
         return values.view(kind if "[" in kind else f"{kind}[ns]")
-    # PyTables keeps truth values as a bit field, which h5py reads as bytes.
-    return values.astype(bool) if type(dataset.id.get_type()).__name__ == "TypeBitfieldID" else values
+    return values
 
 
 def _names(dataset: Any) -> list[str]:
