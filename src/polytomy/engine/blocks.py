@@ -1,0 +1,109 @@
+"""Rows of the design, cut into blocks that fit the processor's cache."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any, Protocol
+
+import numpy as np
+
+from polytomy.engine.devices import Array
+from polytomy.engine.threads import cores, parallel_map, spans
+
+CACHE_ELEMENTS = 1 << 17  # half a megabyte of float32
+GPU_ELEMENTS = 1 << 26
+_WORTH_A_THREAD = 100_000
+_INDEXED_ROWS = 1024
+_SPARSE_BEYOND = 128  # columns; below this a dense product wins even on indicators
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Design rows. A factor with many levels costs one slot a row, not one column a level."""
+
+    dense: np.ndarray  # (dense columns, rows): the design's first columns
+    slots: np.ndarray  # (slots, rows): the index of a further column
+    values: np.ndarray  # (slots, rows): its value there
+
+    def __len__(self) -> int:
+        return self.dense.shape[1]
+
+    def take(self, which: slice | np.ndarray) -> "Rows":
+        return Rows(self.dense[:, which], self.slots[:, which], self.values[:, which])
+
+    def compact(self, dtype: type, allow_sparse: bool = True) -> tuple[slice | np.ndarray, Any]:
+        """The columns that these rows touch, and the (touched columns, rows) matrix over them."""
+        first = len(self.dense)
+        if not len(self.slots):
+            return slice(0, first), np.ascontiguousarray(self.dense, dtype)
+        touched, local = np.unique(self.slots, return_inverse=True)
+        columns = np.concatenate([np.arange(first), touched])
+        where = local.reshape(self.slots.shape), np.broadcast_to(np.arange(len(self)), self.slots.shape)
+        if allow_sparse and len(touched) > max(_SPARSE_BEYOND, 4 * first):
+            from scipy import sparse
+
+            entries = (self.values.ravel(), (where[0].ravel(), where[1].ravel()))
+            indexed = sparse.coo_array(entries, shape=(len(touched), len(self)))
+            return columns, sparse.vstack([sparse.coo_array(self.dense), indexed], "csc", dtype)
+        matrix: np.ndarray = np.zeros((len(columns), len(self)), dtype)
+        matrix[:first] = self.dense
+        matrix[first:][where] = self.values
+        return columns, matrix
+
+
+@dataclass(frozen=True)
+class Block:
+    columns: Any  # a slice or an index array
+    matrix: Any  # (touched columns, rows), dense or sparse
+    totals: Array  # (rows,): observations on each row
+    observed: (
+        Array  # (touched columns, logits): matrix @ counts, all that the likelihood needs of the outcome
+    )
+
+
+def make_blocks(rows: Rows, counts: np.ndarray, dtype: type, xp: ModuleType = np) -> list[Block]:
+    """`counts` is (branches, rows), with the baseline last. Rows that reach no branch are left out."""
+    totals = counts.sum(axis=0)
+    if not totals.all():
+        reached = np.flatnonzero(totals)
+        rows, counts, totals = rows.take(reached), counts[:, reached], totals[reached]
+    most = max((CACHE_ELEMENTS if xp is np else GPU_ELEMENTS) // (16 * (len(counts) - 1)), 128)
+    if len(rows.slots):
+        most = min(most, _INDEXED_ROWS if xp is np else 8 * _INDEXED_ROWS)
+    blocks = []
+    for span in spans(len(rows), most):
+        columns, matrix = rows.take(span).compact(dtype, allow_sparse=xp is np)
+        rounded: np.ndarray = totals[span].astype(dtype)
+        # From the rounded numbers, so that both halves of the log likelihood describe the same data.
+        observed = matrix.astype(np.float64) @ (counts[:-1, span] * (rounded / totals[span])).T
+        if xp is not np:
+            columns = columns if isinstance(columns, slice) else xp.asarray(columns)
+            matrix, rounded, observed = xp.asarray(matrix), xp.asarray(rounded), xp.asarray(observed)
+        blocks.append(Block(columns, matrix, rounded, observed))
+    return blocks
+
+
+Kernel = Callable[..., tuple[Array, ...]]
+
+
+class Store(Protocol):
+    """Whatever holds the blocks: this process, a GPU or other machines."""
+
+    def total(self, kernel: Kernel, work: float, *arguments: Any) -> tuple[Array, ...]:
+        """Sum `kernel(blocks, *arguments)` over all blocks. `work` estimates the elements touched."""
+
+
+def add_up(parts: Sequence[tuple[Array, ...]]) -> tuple[Array, ...]:
+    return tuple(sum(terms[1:], terms[0]) for terms in zip(*parts))
+
+
+class LocalStore:
+    def __init__(self, blocks: list[Block], threaded: bool = True) -> None:
+        self.blocks = blocks
+        shares = min(cores(), len(blocks)) if threaded else 1
+        self._shares = [blocks[first::shares] for first in range(shares)]
+
+    def total(self, kernel: Kernel, work: float, *arguments: Any) -> tuple[Array, ...]:
+        if work < _WORTH_A_THREAD * len(self._shares) or len(self._shares) < 2:
+            return kernel(self.blocks, *arguments)
+        return add_up(parallel_map(lambda share: kernel(share, *arguments), self._shares))

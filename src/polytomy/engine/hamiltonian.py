@@ -1,0 +1,85 @@
+"""Split Hamiltonian Monte Carlo (Shahbaba, Lan, Johnson and Neal, 2014) on a nearly standard normal target.
+
+The standard normal part of the motion is solved exactly, as a rotation of position into momentum. Only the
+remainder acts through kicks, so a quarter turn gives a nearly independent draw in one or two steps. A
+Metropolis test makes the result exact however poor the whitening is.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from types import ModuleType
+from typing import NamedTuple
+
+import numpy as np
+
+from polytomy.engine.devices import Array
+
+QUARTER_TURN = math.pi / 2
+_MOST_STEPS = 256
+_DIVERGENT = 1000.0
+
+
+class State(NamedTuple):
+    white: Array  # (chains, parameters)
+    density: Array  # (chains,)
+    gradient: Array  # (chains, parameters), with respect to `white`
+    position: Array  # (chains, parameters): the coefficients themselves
+
+    def where(self, chosen: Array, other: "State") -> "State":
+        """This state for the chosen chains, and the other for the rest."""
+        return State(
+            *(np.where(chosen if a.ndim == 1 else chosen[:, None], a, b) for a, b in zip(self, other))
+        )
+
+    def take(self, chains: Array) -> "State":
+        return State(*(part[chains] for part in self))
+
+
+Target = Callable[[Array, bool], State]  # (white, whether the density is wanted)
+
+
+@dataclass
+class Hamiltonian:
+    rng: np.random.Generator
+    xp: ModuleType = np
+    step: float = QUARTER_TURN
+    turn: float = QUARTER_TURN  # the typical length of a trajectory
+    acceptance: float = 0.85  # what `tune` aims for
+    divergences: int = 0
+
+    @property
+    def steps(self) -> float:
+        return self.turn / self.step
+
+    def move(self, state: State, target: Target) -> tuple[State, Array]:
+        """One transition of every chain. Returns the new state and each chain's chance of having accepted."""
+        chains = len(state.white)
+        jitter, luck, caution = self.rng.random((3, chains))
+        # Jittered lengths avoid periodic orbits, and the odd short step frees a chain from a stiff corner.
+        length = self.turn * (1 + (self.rng.random() - 0.4) * (0.2 if self.steps < 3 else 0.8))
+        steps = min(max(int(length / self.step + self.rng.random()), 1), _MOST_STEPS)
+        angle = min(length / steps, 1.5 * self.step) * (0.85 + 0.3 * jitter)
+        angle = self.xp.asarray(np.where(caution < 0.04, 0.35 * angle, angle)[:, None])
+        cosine, sine, kick = np.cos(angle), np.sin(angle), np.tan(angle / 2)
+
+        momentum = self.xp.asarray(self.rng.standard_normal(state.white.shape))
+        energy = 0.5 * (momentum * momentum).sum(axis=1) - state.density
+        momentum += kick * (state.gradient + state.white)
+        moved, two_kicks = state, 2 * kick
+        for remaining in reversed(range(steps)):
+            white = cosine * moved.white + sine * momentum
+            momentum = cosine * momentum - sine * moved.white
+            moved = target(white, remaining == 0)
+            momentum += (two_kicks if remaining else kick) * (moved.gradient + white)
+        # fmin turns the NaN of an overflowed trajectory into a plain rejection.
+        error = np.fmin(0.5 * (momentum * momentum).sum(axis=1) - moved.density - energy, _DIVERGENT)
+        self.divergences += int((error == _DIVERGENT).sum())
+        chance = np.exp(-np.maximum(error, 0))
+        return moved.where(self.xp.asarray(luck) < chance, state), chance
+
+    def tune(self, chance: Array, iteration: int) -> None:
+        """Robbins-Monro on the log step."""
+        gain = 1.5 / (1 + iteration) ** 0.6
+        self.step *= math.exp(gain * (float(chance.mean()) - self.acceptance))
+        self.step = min(max(self.step, 1e-4), self.turn)

@@ -1,0 +1,130 @@
+"""The arithmetic on rows. Threads, a GPU and Dask workers all run these functions on their share of the blocks.
+
+Inside a block the arrays are (logits, chains, rows), in the block's precision. Sums across blocks are float64.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from polytomy.engine.blocks import Block
+from polytomy.engine.devices import Array
+
+# Within this size, exponentials and their ratios neither overflow nor become slow float32 denormals.
+TAME_LOG_ODDS = 40.0
+
+
+def log_odds(coefficients: Array, matrix: Any, logits: int) -> Array:
+    """(columns, logits * chains) and (columns, rows) give (logits, chains, rows)."""
+    return np.ascontiguousarray(coefficients.T @ matrix).reshape(logits, -1, matrix.shape[1])
+
+
+def exponentiate(odds: Array, tame: bool = False) -> tuple[Array, Array, Array]:
+    """Turn log odds into odds in place. Returns their total, the baseline's odds and the shift taken out first."""
+    if tame:
+        shift, baseline = None, 1.0
+    else:
+        shift = odds.max(axis=0) if len(odds) > 1 else odds[0].copy()
+        np.maximum(shift, 0, out=shift)
+        odds -= shift
+        np.maximum(odds, -TAME_LOG_ODDS, out=odds)
+        baseline = np.exp(-np.minimum(shift, TAME_LOG_ODDS))
+    np.exp(odds, out=odds)
+    total = odds[0] + baseline
+    if len(odds) > 4:
+        total += odds[1:].sum(axis=0)
+    else:
+        for branch in range(1, len(odds)):
+            total += odds[branch]
+    return total, baseline, shift
+
+
+def normalisers(
+    blocks: list[Block], batches: list[Array], logits: int, tame: bool, value: bool, gradient: bool
+) -> tuple[Array, ...]:
+    """Sum of log normalisers (chains,), and expected statistics (columns, logits * chains), for each batch.
+
+    Each batch is (columns, logits * chains). A part that is not asked for comes back as zero.
+    """
+    values = [np.zeros_like(batch, np.float64, shape=batch.shape[1] // logits) for batch in batches]
+    expected = [np.zeros_like(batch, np.float64) if gradient else 0.0 for batch in batches]
+    for block in blocks:
+        for index, batch in enumerate(batches):
+            odds = log_odds(batch[block.columns], block.matrix, logits)
+            total, _, shift = exponentiate(odds, tame)
+            if gradient:
+                odds *= block.totals / total
+                expected[index][block.columns] += block.matrix @ odds.reshape(batch.shape[1], -1).T  # type: ignore[index]
+            if value:
+                values[index] += np.log(total, out=total) @ block.totals
+                if shift is not None:  # can be huge under separation, so float32 must not sum it
+                    values[index] += shift.astype(np.float64) @ block.totals
+    return (*values, *expected)
+
+
+def statistics(blocks: list[Block], zeros: Array) -> tuple[Array, ...]:
+    """The observed statistics (columns, logits), each column's largest size, and the number of rows."""
+    observed, reach = np.zeros_like(zeros), np.zeros_like(zeros[:, 0])
+    for block in blocks:
+        observed[block.columns] += block.observed
+        largest = abs(block.matrix).max(axis=1)
+        reach[block.columns] = np.maximum(reach[block.columns], _dense(largest).ravel())
+    return observed, [reach], sum(len(block.totals) for block in blocks)
+
+
+def information(
+    blocks: list[Block], batch: Array, logits: int, leading: int, width: int
+) -> tuple[Array, ...]:
+    """Minus the Hessian, averaged over the batch's chains, in float64.
+
+    Columns after the `leading` ones belong to one grouping factor, `width` to a level. No row touches two of
+    its levels, so the result is the leading rows of the matrix, (leading * logits, parameters), and the
+    remaining diagonal blocks, (levels, width * logits, width * logits).
+    """
+    columns, side = len(batch), width * logits
+    top = np.zeros_like(batch, shape=(leading, logits, columns, logits))
+    diagonal = np.zeros_like(batch, shape=((columns - leading) // width, side, side))
+    for block in blocks:
+        matrix = _dense(block.matrix).astype(np.float64)
+        local = _block_information(
+            matrix, row_covariances(batch[block.columns], matrix, logits) * block.totals
+        )
+        if isinstance(block.columns, slice):
+            top[block.columns, :, block.columns] += local
+            continue
+        split = int((block.columns < leading).sum())
+        top[block.columns[:split, None], :, block.columns] += local[:split].transpose(0, 2, 1, 3)
+        levels = (block.columns[split::width] - leading) // width
+        own = local[split:, :, split:].reshape(len(levels), side, len(levels), side)
+        diagonal[levels] += own.diagonal(axis1=0, axis2=2).transpose(2, 0, 1)
+    return top.reshape(leading * logits, columns * logits), diagonal
+
+
+def row_covariances(batch: Array, matrix: Array, logits: int) -> Array:
+    """The covariance of one observation's branch indicators, averaged over chains: (logits, logits, rows)."""
+    shares = log_odds(batch, matrix, logits)
+    shares /= exponentiate(shares)[0]
+    if shares.shape[1] == 1:
+        covariances = shares * -shares[:, 0]
+    else:
+        by_row = np.ascontiguousarray(shares.transpose(2, 0, 1))
+        covariances = (by_row @ by_row.transpose(0, 2, 1)).transpose(1, 2, 0) / -shares.shape[1]
+    for branch, mean in enumerate(shares.mean(axis=1)):
+        covariances[branch, branch] += mean
+    return covariances
+
+
+def _block_information(matrix: Array, weights: Array) -> Array:
+    columns, logits = len(matrix), len(weights)
+    weights = np.ascontiguousarray(weights)
+    result = np.empty_like(matrix, shape=(columns, logits, columns, logits))
+    for first in range(logits):
+        weighted = (weights[first, first:, None] * matrix).reshape(-1, matrix.shape[1])
+        grams = (weighted @ matrix.T).reshape(-1, columns, columns)
+        result[:, first, :, first:] = grams.transpose(1, 2, 0)
+        result[:, first:, :, first] = grams.transpose(1, 0, 2)
+    return result
+
+
+def _dense(matrix: Any) -> Array:
+    return matrix.toarray() if hasattr(matrix, "toarray") else matrix
