@@ -1,0 +1,36 @@
+"""Limits set well above real use. Each is checked before the allocation that it guards."""
+
+import os
+
+from polytomy.errors import PolytomyError
+
+FORMULA_LENGTH = 50_000
+FORMULA_NESTING = 20
+TREE_DEPTH = 100
+CATEGORIES = 250
+DESIGN_COLUMNS = 2_000
+COEFFICIENTS = 8_000  # in one node, outside its largest grouping factor
+COEFFICIENTS_WITH_SCALES = 2_000  # the same, when scales are learned and each step refactorises them
+DRAWS = 1_000_000
+MEMORY_SHARE = 0.75
+
+ID_HINT = "An id or a measurement used as a category is the usual cause."
+
+
+def check_levels(name: str, levels: int, observations: float, most: int, role: str) -> None:
+    """Refuse too many levels, or nearly one for every observation."""
+    if levels > most or (levels > 25 and levels > 0.75 * observations):
+        limit = f"the limit is {most:,}" if levels > most else "that is nearly one each"
+        raise PolytomyError(
+            f"{name!r}, {role}, has {levels:,} different values in {observations:,.0f} observations; {limit}. "
+            f"{ID_HINT} Leave it out, use it as a number or merge its values."
+        )
+
+
+def check_memory(needed: float, purpose: str, remedy: str) -> None:
+    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 32e9
+    if needed > MEMORY_SHARE * total:
+        raise PolytomyError(
+            f"{purpose} would need about {needed / 1e9:,.0f} GB of memory, past the limit of "
+            f"{MEMORY_SHARE * total / 1e9:,.0f} GB on this machine. {remedy}"
+        )
