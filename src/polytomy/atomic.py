@@ -1,0 +1,52 @@
+"""Writing a file so that a failure leaves the old one whole."""
+
+import os
+import shutil
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from polytomy.errors import PolytomyError
+
+PathLike = str | os.PathLike[str]
+
+
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike) or "\0" in str(path):
+        raise PolytomyError(f"A file's path is needed here, not {path!r}.")
+    return Path(path).expanduser()
+
+
+def check_writable(path: object) -> Path:
+    """Called before long work too, so that a mistyped folder costs no fit."""
+    target = Path(os.path.realpath(as_path(path)))
+    if target.exists() and not target.is_file():
+        raise PolytomyError(f"Cannot write {path}: it is a folder or a device. Give a file's name.")
+    if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
+        raise PolytomyError(
+            f"Cannot write {path}: the folder {target.parent} does not exist or is read-only."
+        )
+    return target
+
+
+@contextmanager
+def replacing(path: object) -> Iterator[Path]:
+    """Yields a scratch path, which takes the target's place only if the block succeeds."""
+    target = check_writable(path)
+    scratch = target.with_name(f".{uuid.uuid4().hex}.part")
+    try:
+        scratch.touch()
+        if target.exists():
+            shutil.copymode(target, scratch)
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        os.replace(scratch, target)
+    except OSError as error:
+        raise PolytomyError(
+            f"Cannot write {path}: {error.strerror or error}. Any earlier file is unchanged."
+        ) from error
+    finally:
+        with suppress(OSError):
+            scratch.unlink()

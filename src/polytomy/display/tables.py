@@ -1,0 +1,178 @@
+"""Tables as text, in each format. Whatever a label holds, it stays text."""
+
+import html
+import json
+import math
+import re
+import unicodedata
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polytomy.data.labels import label_text
+from polytomy.data.table import as_number
+
+FORMATS = ("table", "csv", "json", "markdown", "latex")
+_IN_SD_UNITS = ("mean", "sd", "median", "lower", "upper", "mode")
+_DECIMALS = {"ess_bulk": 0, "ess_tail": 0, "rhat": 3, "deff": 2, "share": 3, "p_cross": 3, "probability": 4}
+_DECIMALS |= {"weight": 3} | dict.fromkeys(("elpd", "difference", "se", "log_evidence"), 2)
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"},
+}
+
+
+def printable(text: str, keep: str = "") -> str:
+    """Control characters spelt out, so that they cannot drive a terminal."""
+    return _CONTROL.sub(lambda match: match[0] if match[0] in keep else repr(match[0])[1:-1], text)
+
+
+def render(table: pd.DataFrame, form: str = "table") -> str:
+    return {
+        "table": _plain,
+        "csv": _csv,
+        "json": _json,
+        "markdown": _markdown,
+        "latex": _latex,
+        "html": _html,
+    }[form](table)
+
+
+def _cells(table: pd.DataFrame) -> list[tuple[list[str], bool]]:
+    """Each column as its heading and cells, and whether it holds numbers. An estimate's digits follow its sd."""
+    digits = [_decimals(sd) for sd in table["sd"].tolist()] if "sd" in table else None
+    columns = []
+    for name, series in table.items():
+        values, numeric = series.tolist(), series.dtype.kind in "iuf"
+        if numeric and digits is not None and name in _IN_SD_UNITS:
+            cells = [_number(value, own) for value, own in zip(values, digits)]
+        elif numeric and name in _DECIMALS:
+            cells = [_number(value, _DECIMALS[name]) for value in values]
+        else:
+            cells = [_general(value, 2 if name == "mcse" else 6) for value in values]
+        columns.append(([printable(str(name)), *cells], numeric))
+    return columns
+
+
+def _decimals(sd: float) -> int:
+    return max(1 - math.floor(math.log10(sd)), 0) if 0 < sd < math.inf else 3
+
+
+def _number(value: float, decimals: int) -> str:
+    if math.isnan(value):
+        return ""
+    return f"{value:z.{decimals}f}" if decimals < 9 and abs(value) < 1e12 else f"{value:.3g}"
+
+
+def _general(value: Any, digits: int) -> str:
+    if isinstance(value, float) and not value.is_integer():
+        return "" if math.isnan(value) else f"{value:.{digits}g}"
+    return printable(_text(value))
+
+
+def _text(value: Any) -> str:
+    return (
+        json.dumps(value, ensure_ascii=False)
+        if isinstance(value, list)
+        else ""
+        if value is None
+        else label_text(value)
+    )
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
+
+
+def _padded(
+    table: pd.DataFrame, escape: Callable[[str], str] = str, points: bool = False
+) -> list[tuple[str, ...]]:
+    columns = []
+    for cells, numeric in _cells(table):
+        if numeric and points:  # line up the decimal points
+            tails = [len(cell) - len(cell.partition(".")[0]) for cell in cells[1:]]
+            longest = max(tails, default=0)
+            cells = [cells[0], *(cell + " " * (longest - tail) for cell, tail in zip(cells[1:], tails))]
+        cells = [escape(cells[0]), *(cells[1:] if numeric else map(escape, cells[1:]))]
+        widths = list(map(_width, cells))
+        most = max(widths)
+        columns.append(
+            [" " * (most - w) + c if numeric else c + " " * (most - w) for c, w in zip(cells, widths)]
+        )
+    return list(zip(*columns))
+
+
+def _numeric(table: pd.DataFrame) -> list[bool]:
+    return [dtype.kind in "iuf" for dtype in table.dtypes]
+
+
+def _plain(table: pd.DataFrame) -> str:
+    return "\n".join("  ".join(row).rstrip() for row in _padded(table, points=True))
+
+
+def _markdown(table: pd.DataFrame) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", html.escape(text, quote=False))
+
+    head, *body = _padded(table, escape)
+    rule = [
+        "-" * max(len(cell) - 1, 2) + (":" if numeric else "-")
+        for cell, numeric in zip(head, _numeric(table))
+    ]
+    return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
+
+
+def _latex(table: pd.DataFrame) -> str:
+    head, *body = (
+        " & ".join(row) + r" \\" for row in _padded(table, lambda text: text.translate(str.maketrans(_LATEX)))
+    )
+    alignment = "".join("r" if numeric else "l" for numeric in _numeric(table))
+    return "\n".join(
+        [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", head, r"\hline", *body, r"\hline", r"\end{tabular}"]
+    )
+
+
+def _html(table: pd.DataFrame) -> str:
+    styles = [f' style="text-align:{"right" if numeric else "left"}"' for numeric in _numeric(table)]
+
+    def line(row: tuple[str, ...], tag: str) -> str:
+        return (
+            "<tr>"
+            + "".join(f"<{tag}{s}>{html.escape(cell)}</{tag}>" for cell, s in zip(row, styles))
+            + "</tr>"
+        )
+
+    head, *body = zip(*(cells for cells, _ in _cells(table)))
+    rows = "\n".join(line(row, "td") for row in body)
+    # The class stops a notebook from typesetting a label such as $x$.
+    return f'<table class="tex2jax_ignore mathjax_ignore"><thead>{line(head, "th")}</thead><tbody>\n{rows}\n</tbody></table>'
+
+
+def _spreadsheet_text(value: Any) -> str:
+    """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
+    text = printable(_text(value), keep="\n\t")
+    return "'" + text if text.lstrip()[:1] in tuple("=+-@") and as_number(text) is None else text
+
+
+def _csv(table: pd.DataFrame) -> str:
+    safe = table.copy(deep=False)
+    for name, series in table.items():
+        if series.dtype.kind == "O":
+            hashable = series.map(_text) if len(series) and isinstance(series.iloc[0], list) else series
+            codes, values = pd.factorize(hashable)
+            safe[name] = np.array([*map(_spreadsheet_text, values), ""], dtype=object)[codes]
+    return safe.rename(columns=_spreadsheet_text).to_csv(index=False, lineterminator="\n").removesuffix("\n")
+
+
+def _json(table: pd.DataFrame) -> str:
+    def plain(value: Any) -> Any:
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    columns = [map(plain, series.tolist()) for _, series in table.items()]
+    rows = (json.dumps(dict(zip(map(str, table.columns), row)), default=str) for row in zip(*columns))
+    return "[" + ",\n ".join(rows) + "]"

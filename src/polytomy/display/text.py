@@ -1,0 +1,126 @@
+"""What `print` and a notebook show of a fit or an answer."""
+
+import html
+import json
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from polytomy.display.tables import printable, render
+from polytomy.errors import listing, plural
+from polytomy.posterior.answer import Answer
+from polytomy.posterior.coefficients import EACH_OTHER, coefficients
+from polytomy.posterior.fitted import Fitted
+
+MOST_ROWS = 200
+_DETAIL = ["median", "mode", "mcse", "ess_tail"]
+
+
+@dataclass(frozen=True)
+class Page:
+    """Paragraphs of lines, and tables, from top to bottom."""
+
+    parts: Sequence[Sequence[str] | pd.DataFrame]
+
+    def text(self) -> str:
+        def wrapped(line: str) -> str:
+            return textwrap.fill(
+                printable(line), 110, subsequent_indent="  ", break_long_words=False, break_on_hyphens=False
+            )
+
+        blocks = (
+            render(part) if isinstance(part, pd.DataFrame) else "\n".join(map(wrapped, part))
+            for part in self.parts
+        )
+        return "\n\n".join(filter(None, blocks))
+
+    def html(self) -> str:
+        blocks = [
+            render(part, "html")
+            if isinstance(part, pd.DataFrame)
+            else f"<p>{'<br>'.join(html.escape(printable(line)) for line in part)}</p>"
+            for part in self.parts
+            if isinstance(part, pd.DataFrame) or part
+        ]
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
+
+
+def note_lines(notes: Sequence[str]) -> list[str]:
+    return [f"Note: {note}" for note in notes]
+
+
+def readable(table: pd.DataFrame) -> pd.DataFrame:
+    """The columns that a person reads; programs get them all."""
+    return table.drop(columns=[name for name in _DETAIL if name in table])
+
+
+def answer_page(answer: Answer) -> Page:
+    shown = answer.head(MOST_ROWS)
+    more = (
+        [f"... and {plural(len(answer) - len(shown), 'more row')} in table()."]
+        if len(shown) < len(answer)
+        else []
+    )
+    heading = [f"{answer.title}, with 95% highest-density intervals"]
+    return Page([heading, readable(shown.table()), [*more, *note_lines(answer.notes)]])
+
+
+def description(fitted: Fitted) -> list[str]:
+    """What was fitted."""
+    model, record = fitted.model, fitted.record
+    specification, prior = model.specification, model.specification.prior
+    kind = "Conditional logistic tree" if len(model.tree.nodes) > 1 else "Softmax regression"
+    lines = [
+        f"{'Logistic regression' if len(model.categories) == 2 else kind}: {specification.text}",
+        f"{plural(record.nobs, 'observation')} of {len(model.categories)} categories: {listing(model.categories, 12)}",
+    ]
+    if len(model.tree.nodes) > 1:
+        lines.append(f"Tree: {json.dumps(specification.tree, ensure_ascii=False)}")
+    slopes = "a learned sd" if prior.slopes == "learn" else f"sd {prior.slopes:g}"
+    groups = f"; half-normal({prior.groups:g}) for group sds" if model.design.groups else ""
+    lines.append(
+        f"Prior: normal, sd {prior.intercept:g} for intercepts and {slopes} for "
+        f"{'standardised ' * prior.standardize}slopes, {'symmetric' if prior.symmetric else 'against the baseline'}{groups}"
+    )
+    if record.survey and specification.survey:
+        named = ", ".join(f"{role} {name!r}" for role, name in vars(specification.survey).items() if name)
+        lines.append(
+            f"Survey design: {named}; {plural(record.survey['degrees_of_freedom'], 'degree')} of freedom"
+        )
+        if effects := record.survey["design_effects"]:
+            lines.append(
+                f"Design effects (deff): median {np.median(effects):.2f}, from {min(effects):.2f} to {max(effects):.2f}"
+            )
+    return lines
+
+
+def convergence(fitted: Fitted) -> str:
+    record, (chains, length) = fitted.record, fitted.draws.shape
+    return (
+        f"{'Converged' if record.converged else 'NOT CONVERGED'}: {chains} chains of {length:,} draws, least ESS "
+        f"{record.least_ess:,.0f}, largest R-hat {record.largest_rhat:.3f}, {plural(record.divergences, 'divergence')}."
+    )
+
+
+def summary_table(fitted: Fitted) -> pd.DataFrame:
+    """The coefficients without the single levels of group terms, and with a survey's design effects."""
+    answer = coefficients(fitted, levels=False)
+    if fitted.record.survey:
+        effects = np.full(len(answer), np.nan)
+        effects[np.array(answer.keys["versus"]) != EACH_OTHER] = fitted.record.survey["design_effects"]
+        answer = replace(answer, extras={"deff": effects})
+    return readable(answer.table())
+
+
+def fit_page(fitted: Fitted, notes: bool = True) -> Page:
+    heading = "Log odds of outcome against versus, with 95% highest-density intervals"
+    hidden = (
+        ["Each group's own effects are in the full table of coefficients."]
+        if fitted.model.design.groups
+        else []
+    )
+    closing = [*hidden, *note_lines(fitted.record.notes if notes else []), convergence(fitted)]
+    return Page([description(fitted), [heading], summary_table(fitted), closing])

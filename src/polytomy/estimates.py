@@ -1,0 +1,49 @@
+"""The one kind of answer that every question gets."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polytomy.display import text
+from polytomy.display.palette import Palette
+from polytomy.posterior.answer import Answer
+
+
+class Estimates:
+    """Posterior draws of a table of quantities."""
+
+    def __init__(self, answer: Answer, palette: Palette) -> None:
+        self._answer, self._palette = answer, palette
+
+    @property
+    def notes(self) -> list[str]:
+        """Plain sentences: whom the averages cover, what was extrapolated, and any doubt about convergence."""
+        return list(self._answer.notes)
+
+    def table(self, level: float = 0.95, interval: str = "hdi") -> pd.DataFrame:
+        """The key columns, then mean, sd, median, lower and upper. `interval` is "hdi" or "eti"."""
+        return self._answer.table(level, interval)
+
+    def draws(self) -> np.ndarray:
+        """An array (chain, draw, row of the table). Draws line up across all the answers of one fit."""
+        return self._answer.draws()
+
+    def mean(self) -> np.ndarray:
+        """The posterior means in the table's order."""
+        return self._answer.mean()
+
+    def plot(self, level: float = 0.95, ax: Any = None) -> Any:
+        """The natural picture of these estimates, as a matplotlib Figure."""
+        from polytomy.display.plots import estimates
+
+        return estimates.plot(self._answer, self._palette, level, ax)
+
+    def __len__(self) -> int:
+        return len(self._answer)
+
+    def __repr__(self) -> str:
+        return text.answer_page(self._answer).text()
+
+    def _repr_html_(self) -> str:
+        return text.answer_page(self._answer).html()

@@ -1,0 +1,206 @@
+"""`fit`, and the thin `Fit` that users hold: it delegates, and computes nothing."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from polytomy import arguments
+from polytomy.atomic import PathLike
+from polytomy.data.labels import label_text
+from polytomy.data.recoding import Recoding
+from polytomy.display import text
+from polytomy.display.palette import Palette
+from polytomy.display.progress import ProgressLine
+from polytomy.estimates import Estimates
+from polytomy.model.prior import Prior
+from polytomy.model.sample import Specification
+from polytomy.model.survey import Survey
+from polytomy.model.tree import normalise_tree
+from polytomy.posterior import (
+    coefficients,
+    crossover,
+    export,
+    fitting,
+    predictions,
+    questions,
+    storage,
+    tabulation,
+)
+from polytomy.posterior.answer import Answer
+from polytomy.posterior.fitted import Fitted
+from polytomy.posterior.inference import Options
+
+if TYPE_CHECKING:
+    from polytomy.display.plots import Plots
+
+Names = str | Iterable[str] | None
+Settings = Mapping[str, Any] | None
+
+
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    tree: Sequence[Any] | None = None,
+    reference: object = None,
+    prior: Prior = Prior(),  # noqa: B008  It is frozen.
+    counts: str | None = None,
+    survey: Survey | None = None,
+    draws: int = 4000,
+    seed: int = 0,
+    cache: PathLike | None = None,
+    device: str = "cpu",
+    progress: bool | None = None,
+    keep_empty: bool = False,
+    labels: Mapping[str, Mapping[Any, Any]] | None = None,
+    missing: Mapping[str, Any] | None = None,
+    encoding: str | None = None,
+) -> "Fit":
+    """Fit a softmax regression, or a tree of them, by exact MCMC.
+
+    Args:
+        formula: Such as "vote ~ age + gender + (1 | state)".
+        data: A pandas, polars, Arrow or Dask table, or a file's path.
+        tree: Nested lists of categories, such as ["Didn't vote", ["Biden", "Trump"]]. By default, one softmax.
+        reference: The category that the coefficients are stated against.
+        prior: The prior's standard deviations and switches.
+        counts: A column that says how many times each row occurred.
+        survey: The sample's design, for design-based intervals.
+        draws: The least number kept. Sampling goes on until every ESS is a quarter of this and R-hat is under 1.01.
+        seed: The same inputs and seed give the same draws on the same machine.
+        cache: A file to load the fit from if every input is unchanged, and otherwise to save it to.
+        device: "cpu" or "cuda".
+        progress: Whether to show progress. By default it shows on a terminal and in a notebook.
+        keep_empty: Keep declared categories that nobody chose.
+        labels: As in `read`, and likewise `missing` and `encoding`. The fit recodes new data in the same way.
+    """
+    specification = Specification(
+        formula,
+        Prior() if prior is None else prior,
+        normalise_tree(tree),
+        None if reference is None else label_text(reference),
+        counts,
+        survey,
+        bool(keep_empty),
+        Recoding.of(labels, missing, encoding),
+    )
+    with ProgressLine(progress) as line:
+        return Fit(fitting.run(specification, data, Options(draws, seed, device), cache, line))
+
+
+def load(path: PathLike) -> "Fit":
+    """Open a fit that `Fit.save` wrote."""
+    return Fit(storage.load(path))
+
+
+def tabulate(
+    data: Any, outcome: str, by: Names = None, width: float | None = None, weights: str | None = None
+) -> pd.DataFrame:
+    """Counts and shares of the outcome, within groups of `by`. `width` bins the first numeric column of `by`."""
+    return tabulation.tabulate_data(data, outcome, by, width, weights, Recoding())[0]
+
+
+class Fit:
+    """A fitted model. Make one with `polytomy.fit` or `polytomy.load`."""
+
+    def __init__(self, fitted: Fitted) -> None:
+        self._fitted, self._palette = fitted, Palette(fitted.model.categories)
+
+    @property
+    def formula(self) -> str:
+        return self._fitted.model.specification.text
+
+    @property
+    def categories(self) -> list[str]:
+        return list(self._fitted.model.categories)
+
+    @property
+    def nobs(self) -> int:
+        """The observations used: the sum of the counts, if there are any."""
+        return self._fitted.record.nobs
+
+    @property
+    def converged(self) -> bool:
+        return self._fitted.record.converged
+
+    @property
+    def notes(self) -> list[str]:
+        """Plain sentences: rows dropped and why, empty cells, separation and the like."""
+        return list(self._fitted.record.notes)
+
+    @property
+    def plot(self) -> "Plots":
+        from polytomy.display.plots import Plots
+
+        return Plots(self._fitted, self._palette)
+
+    def coefficients(
+        self, reference: object = None, scale: str = "log_odds", pairs: bool = False
+    ) -> Estimates:
+        """Log odds of `outcome` against `versus`. `scale` may be "odds" or "standardized"."""
+        return self._estimates(coefficients.coefficients(self._fitted, reference, scale, pairs))
+
+    def predict(
+        self, data: Any = None, at: Settings = None, by: Names = None, weights: str | None = None
+    ) -> Estimates:
+        """Probabilities: row by row, or averaged with the columns in `at` set, within the groups of `by`."""
+        return self._estimates(questions.predict(self._fitted, data, at, by, weights))
+
+    def effects(
+        self,
+        variables: Names | Settings = None,
+        data: Any = None,
+        at: Settings = None,
+        by: Names = None,
+        weights: str | None = None,
+    ) -> Estimates:
+        """Average changes in probability: slopes, each level against the baseline, or {"age": (30, 60)}."""
+        return self._estimates(questions.effects(self._fitted, variables, data, at, by, weights))
+
+    def crossover(
+        self,
+        variable: str,
+        between: Sequence[Any] | None = None,
+        at: Settings = None,
+        within: Sequence[float] | None = None,
+    ) -> Estimates:
+        """Where along `variable` two categories are equally likely, within its observed range unless told."""
+        return self._estimates(crossover.crossover(self._fitted, variable, between, at, within))
+
+    def simulate(
+        self, data: Any = None, n: int = 100, prior: bool = False, seed: int | None = None
+    ) -> pd.DataFrame:
+        """Simulated outcomes, from the posterior or the prior: a column for each of `n` replicates."""
+        return predictions.simulate(self._fitted, data, n, prior, seed)
+
+    def tabulate(self, by: Names = None, width: float | None = None) -> pd.DataFrame:
+        """Counts and shares of the outcome on the fitted rows, with the fit's counts or survey weights."""
+        return tabulation.tabulate_fitted(self._fitted, arguments.names("by", by), width)
+
+    def report(self, path: PathLike) -> None:
+        """Write one self-contained HTML file."""
+        from polytomy.display.report import write_report
+
+        write_report(self._fitted, self._palette, path)
+
+    def save(self, path: PathLike, data: bool = True) -> None:
+        """Write one netCDF file. With `data=False` it holds no rows."""
+        storage.save(self._fitted, path, data)
+
+    def to_arviz(self, log_likelihood: bool | None = None) -> Any:
+        """InferenceData under ArviZ 0.x, and a DataTree under 1.x. The log likelihood is included if it is small."""
+        return export.to_arviz(self._fitted, log_likelihood)
+
+    def _estimates(self, answer: Answer) -> Estimates:
+        return Estimates(answer, self._palette)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_fitted": replace(self._fitted, source=None)}
+
+    def __repr__(self) -> str:
+        return text.fit_page(self._fitted).text()
+
+    def _repr_html_(self) -> str:
+        return text.fit_page(self._fitted).html()

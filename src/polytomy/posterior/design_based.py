@@ -1,0 +1,97 @@
+"""The survey design's correction: scores of every node, totalled by cluster, and the sandwich that they give."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
+
+from polytomy.engine.kernel import exponentiate, log_odds
+from polytomy.engine.normal_prior import NormalPrior
+from polytomy.engine.sampling import Sampler
+from polytomy.engine.sandwich import Sandwich, ScoreCovariance, sandwich
+from polytomy.engine.threads import spans
+from polytomy.model.model import Model
+from polytomy.model.sample import Sample
+from polytomy.posterior.coefficients import node_parts
+from polytomy.posterior.fitted import Draws
+
+_CHUNK_ELEMENTS = 1 << 21
+
+
+def design_sandwich(
+    model: Model, sample: Sample, priors: list[NormalPrior], samplers: list[Sampler]
+) -> Sandwich:
+    """Over (columns, logits) of the whole tree: the same clusters tie the nodes together."""
+    columns = model.design.layout.columns
+    places = np.arange(columns * (len(model.categories) - 1)).reshape(columns, -1)
+    order = np.argsort(np.concatenate([places[:, node.logits].ravel() for node in model.tree.nodes]))
+    likelihood = block_diag(*(sampler.mode.curvature.full() for sampler in samplers))
+    precision = block_diag(*(_precision(prior, sampler.scales) for prior, sampler in zip(priors, samplers)))
+    mode = np.hstack([sampler.mode.position.reshape(columns, -1) for sampler in samplers])
+    return sandwich(
+        likelihood[np.ix_(order, order)], precision[np.ix_(order, order)], _scores(model, sample, mode)
+    )
+
+
+def describe(model: Model, sample: Sample, correction: Sandwich) -> dict[str, Any]:
+    """The design's sizes, and the design effect of each fixed coefficient in the table's order."""
+    assert sample.clusters is not None
+    shape = (1, -1, model.design.layout.columns, len(model.categories) - 1)
+
+    def variances(covariance: np.ndarray) -> np.ndarray:
+        values, axes = np.linalg.eigh(covariance)
+        root = (axes * np.sqrt(np.maximum(values, 0))).T.reshape(shape)
+        draws = Draws(root, np.empty((*root.shape[:2], len(model.tree.nodes), 0)))
+        parts = [
+            part
+            for index in range(len(model.tree.nodes))
+            for part in node_parts(model, draws, index, levels=False)
+        ]
+        return np.concatenate([np.empty(0), *((part.block() ** 2).sum(axis=1) for part in parts)])
+
+    return {
+        "strata": len(sample.clusters.sizes),
+        "clusters": len(sample.clusters.stratum),
+        "degrees_of_freedom": sample.clusters.degrees_of_freedom,
+        "design_effects": (variances(correction.covariance) / variances(correction.naive)).tolist(),
+    }
+
+
+def _precision(prior: NormalPrior, scales: np.ndarray) -> np.ndarray:
+    level = np.tensordot(prior.weights(scales)[0], prior.precisions[1], axes=1)
+    return block_diag(prior.leading_precision(scales)[0], np.kron(np.eye(prior.layout.levels), level))
+
+
+def _scores(model: Model, sample: Sample, mode: np.ndarray) -> np.ndarray:
+    clusters = sample.clusters
+    assert clusters is not None
+    covariance = ScoreCovariance(clusters.sizes, mode.size)
+    order = np.argsort(clusters.of_row, kind="stable")
+    outcomes, pending, pending_cluster = model.outcomes(sample), np.zeros(mode.shape), -1
+    for span in spans(len(order), _CHUNK_ELEMENTS // mode.size):
+        rows = order[span]
+        columns, matrix = model.design.rows(sample.table.take(rows)).compact(np.float64, allow_sparse=False)
+        ids, local = np.unique(clusters.of_row[rows], return_inverse=True)
+        totals = np.zeros((len(ids), *mode.shape))
+        for logit, residual in enumerate(_residuals(model, mode[columns], matrix, outcomes[rows])):
+            summing = sparse.csr_array((residual * sample.weights[rows], (local, np.arange(len(rows)))))
+            totals[:, columns, logit] = summing @ matrix.T
+        if ids[0] == pending_cluster:
+            totals[0] += pending
+        if (
+            span.stop < len(order) and clusters.of_row[order[span.stop]] == ids[-1]
+        ):  # it goes on in the next chunk
+            pending, pending_cluster, totals, ids = totals[-1], ids[-1], totals[:-1], ids[:-1]
+        covariance.add(totals.reshape(len(ids), mode.size), clusters.stratum[ids])
+    return covariance.result()
+
+
+def _residuals(model: Model, mode: np.ndarray, matrix: np.ndarray, outcomes: np.ndarray) -> np.ndarray:
+    """(logits, rows): branch taken less branch expected, and zero in nodes that the row does not reach."""
+    shares = log_odds(mode, matrix, mode.shape[1])[:, 0]
+    for node in model.tree.nodes:
+        own, branch = shares[node.logits], node.branch_of(len(model.categories))[outcomes]
+        own /= exponentiate(own)[0]
+        own[:] = (branch == np.arange(len(own))[:, None]) - own * (branch >= 0)
+    return shares

@@ -1,0 +1,61 @@
+"""A whole fit: find the rows, consult the cache, and sample."""
+
+import warnings
+from dataclasses import asdict, replace
+from typing import Any
+
+from polytomy.atomic import PathLike, check_writable
+from polytomy.data.frames import Source, is_dask
+from polytomy.engine.sampling import Progress
+from polytomy.errors import ConvergenceWarning, PolytomyError, require
+from polytomy.model.sample import Sample, Specification, prepare
+from polytomy.posterior import storage
+from polytomy.posterior.fitted import Fitted
+from polytomy.posterior.inference import Options, fit_sample
+from polytomy.version import __version__
+
+
+def run(
+    specification: Specification, data: Any, options: Options, cache: PathLike | None, progress: Progress
+) -> Fitted:
+    if is_dask(data):
+        from polytomy.posterior import distributed
+
+        fitted = distributed.fit(specification, data, options, cache, progress)
+    else:
+        prepared = prepare(specification, data)
+        fitted = (
+            fit_sample(*prepared, options, progress)
+            if cache is None
+            else _cached(*prepared, options, progress, cache)
+        )
+    for message in fitted.warnings:
+        warnings.warn(message, ConvergenceWarning, stacklevel=3)
+    return replace(fitted, source=Source.of(data))
+
+
+def _cached(
+    specification: Specification,
+    sample: Sample,
+    notes: list[str],
+    options: Options,
+    progress: Progress,
+    path: PathLike,
+) -> Fitted:
+    require("h5netcdf", "save", "cache=")
+    rows, arrays = storage.pack_sample(sample)
+    inputs = [__version__, asdict(specification), asdict(options), rows, notes]
+    fingerprint = storage.digest(arrays | {"inputs": storage.as_bytes(inputs)})
+    if check_writable(path).exists():
+        try:
+            found = storage.load(path) if storage.saved_fingerprint(path) == fingerprint else None
+        except PolytomyError as error:
+            raise PolytomyError(
+                f"cache= will not overwrite this file. {error} Move it, or name another."
+            ) from error
+        if found is not None:
+            return replace(found, sample=sample, device=options.device)
+    fitted = fit_sample(specification, sample, notes, options, progress)
+    fitted = replace(fitted, record=replace(fitted.record, fingerprint=fingerprint))
+    storage.save(fitted, path)
+    return fitted

@@ -1,0 +1,94 @@
+"""Notes on what the data cannot settle: empty cells, separation and redundant columns."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from polytomy.data.table import as_labels
+from polytomy.engine.likelihood import Curvature, Likelihood
+from polytomy.engine.mode import find_mode
+from polytomy.engine.normal_prior import NormalPrior
+from polytomy.engine.sampling import Sampler
+from polytomy.engine.whitening import Whitening
+from polytomy.errors import listing
+from polytomy.model.coding import Marginal
+from polytomy.model.model import Model
+
+_FLAT_SD = 1000.0
+_UNBOUNDED_SD = 25.0  # in log odds per standard deviation
+_SUSPECT_SHARE = 0.01  # of the precision in some direction, that comes from the prior
+_MOST_PROBED = 700  # parameters; the probe costs a dozen factorisations
+
+
+def empty_cells(model: Model, marginal: Marginal) -> list[str]:
+    notes = []
+    for name in dict.fromkeys(factor.bare for term in model.specification.formula.terms for factor in term):
+        levels = model.variables[name].levels if name else None
+        if name is None or levels is None:
+            continue
+        table, _ = marginal([name, model.outcome])
+        seen = np.zeros((len(levels), len(model.categories)), bool)
+        seen[
+            as_labels(table[name]).codes_in(tuple(levels)),
+            as_labels(table[model.outcome]).codes_in(model.categories),
+        ] = True
+        empty = np.argwhere(~seen & seen.any(axis=0))
+        if len(empty):
+            cells = "; ".join(
+                f"{levels[level]!r} never has {model.categories[k]!r}" for level, k in empty[:4]
+            )
+            more = f"; and {len(empty) - 4:,} more" if len(empty) > 4 else ""
+            notes.append(f"Empty cells in {name!r}: {cells}{more}. Only the prior keeps such odds from zero.")
+    return notes
+
+
+def unbounded_terms(model: Model, nodes: list[tuple[Likelihood, NormalPrior, Sampler]]) -> list[str]:
+    """Refit each suspect node under an almost flat prior, and see which coefficients run away."""
+    fixed = model.design.fixed
+    redundant, separated = np.zeros((2, fixed.count), bool)
+    for likelihood, prior, sampler in nodes:
+        if not fixed.count or not likelihood.rows or _prior_share(prior, sampler) < _SUSPECT_SHARE:
+            continue
+        chosen = np.arange(len(prior.sd)) < fixed.count
+        flat = replace(
+            prior,
+            root=None,
+            sd=np.where(chosen, _FLAT_SD, prior.sd),
+            scale_of=np.where(chosen, 0, prior.scale_of),
+        )
+        own = _loose(model, likelihood.curvature(np.zeros((1, likelihood.parameters))), flat, sampler.scales)
+        redundant |= own
+        if len(sampler.mode.curvature.dense) <= _MOST_PROBED:
+            mode = find_mode(likelihood, flat, sampler.scales, sampler.mode.position, tolerance=1e-4)
+            separated |= _loose(model, mode.curvature, flat, sampler.scales) & ~own
+    notes = []
+    if redundant.any():
+        notes.append(
+            f"Only the prior holds {listing(np.array(fixed.names)[redundant].tolist())}: constant or collinear "
+            "columns, or too few rows, leave the data unable to tell them apart."
+        )
+    if separated.any():
+        notes.append(
+            f"Separation: the data predicts some categories perfectly, so only the prior bounds "
+            f"{listing(np.array(fixed.names)[separated].tolist())}."
+        )
+    return notes
+
+
+def _prior_share(prior: NormalPrior, sampler: Sampler) -> float:
+    """An upper bound, over directions among the fixed coefficients."""
+    factor = sampler.mode.whitening.dense[0]
+    precision = (
+        prior.precisions[0][0]
+        if not prior.scale_of[1:2].any()
+        else prior.leading_precision(sampler.scales)[0]
+    )
+    return float(np.linalg.norm(factor @ precision @ factor.T))
+
+
+def _loose(model: Model, curvature: Curvature, prior: NormalPrior, scales: np.ndarray) -> np.ndarray:
+    fixed = model.design.fixed
+    factor = Whitening.of(curvature, prior, scales).dense[0]
+    factor = factor.reshape(len(factor), -1, prior.logits)[:, : fixed.count]
+    standardised = np.tensordot(fixed.conversion("standardized"), factor, axes=(1, 1))
+    return (standardised**2).sum(axis=1).max(axis=1) > _UNBOUNDED_SD**2

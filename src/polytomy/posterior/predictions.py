@@ -1,0 +1,154 @@
+"""Probabilities row by row or averaged, and simulated outcomes."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polytomy.arguments import seed_number, whole_number
+from polytomy.data.table import Table
+from polytomy.engine.threads import parallel_map, spans
+from polytomy.errors import plural
+from polytomy.model import limits
+from polytomy.posterior.answer import Answer
+from polytomy.posterior.averaging import averager_for, make_predictor
+from polytomy.posterior.fitted import Draws, Fitted
+from polytomy.posterior.population import Population, check_design, check_strata, gather
+from polytomy.posterior.probabilities import Predictor
+
+_BLOCK_ELEMENTS = 1 << 20
+
+
+@dataclass(frozen=True)
+class DistinctRows:
+    """A population's complete rows, each once."""
+
+    table: Table
+    place: np.ndarray  # of each of the population's rows in `table`; -1 if incomplete
+    predictor: Predictor
+    notes: list[str]
+
+    @classmethod
+    def of(cls, fitted: Fitted, population: Population) -> "DistinctRows":
+        model, complete = fitted.model, population.complete
+        table = population.table.select(model.variables)
+        table = table if complete.all() else table.take(complete)
+        first, inverse = table.distinct(model.variables)
+        table = table if len(first) == len(table) else table.take(first)
+        check_design(model, table)
+        predictor, notes = make_predictor(fitted, len(table), model.design.unseen_levels(table))
+        place = np.full(len(complete), -1)
+        place[complete] = inverse
+        if not complete.all():
+            notes.append(
+                f"{plural((~complete).sum(), 'row')} with a missing predictor got no prediction (NaN)."
+            )
+        return cls(table, place, predictor, [*population.notes, *notes])
+
+    def spans(self) -> list[slice]:
+        predictor = self.predictor
+        return spans(
+            len(self.table), _BLOCK_ELEMENTS // (predictor.draws.count * len(predictor.model.categories))
+        )
+
+    def draws(self, span: slice) -> np.ndarray:
+        """(rows, categories, draws)."""
+        return self.predictor.by_row(self.predictor.design(self.table.take(span)))
+
+    def means(self) -> np.ndarray:
+        """(rows, categories)."""
+        chunks = spans(len(self.table), min(4096, max(len(self.table) // 2, 128)))
+        parts = parallel_map(
+            lambda span: self.predictor.means(self.predictor.design(self.table.take(span))), chunks
+        )
+        return np.concatenate([np.empty((0, len(self.predictor.model.categories))), *parts])
+
+
+def predict(
+    fitted: Fitted, data: Any = None, at: object = None, by: object = None, weights: object = None
+) -> Answer:
+    population = gather(fitted, data, at, by, weights)
+    if not population.grid.columns and by is None and weights is None:
+        return _row_by_row(fitted, population)
+    if data is not None and weights is not None:
+        check_strata(fitted.model, population.table.take(population.complete))
+    return averaged(fitted, population)
+
+
+def averaged(fitted: Fitted, population: Population) -> Answer:
+    categories, count = fitted.model.categories, fitted.draws.count
+    averager, notes = averager_for(population, fitted.model)
+    predictor, new = averager.predictor(fitted)
+
+    def block(cells: slice) -> np.ndarray:
+        return averager.probabilities(predictor, cells).reshape(-1, count)
+
+    keys = averager.keys(len(categories)) | {"outcome": list(categories) * len(averager)}
+    blocks = [partial(block, cells) for cells in averager.spans(len(categories) * count)]
+    answer = Answer("predictions", _title(fitted), keys, blocks, fitted.draws.shape, notes=[*new, *notes])
+    return replace(answer, cell_weights=averager.totals).settled(len(answer))
+
+
+def _title(fitted: Fitted) -> str:
+    return f"Probability of {fitted.model.outcome}"
+
+
+def _row_by_row(fitted: Fitted, population: Population) -> Answer:
+    categories, rows = fitted.model.categories, DistinctRows.of(fitted, population)
+    size, place = len(categories), rows.place[:, None]
+    index = population.table.index().to_flat_index()
+    keys = {"row": index.repeat(size), "outcome": np.tile(np.array(categories, dtype=object), len(index))}
+
+    def block(span: slice) -> np.ndarray:
+        return rows.draws(span).reshape(-1, fitted.draws.count)
+
+    return Answer(
+        "predictions",
+        _title(fitted),
+        keys,
+        [partial(block, span) for span in rows.spans()],
+        fitted.draws.shape,
+        take=np.where(place < 0, -1, place * size + np.arange(size)).ravel(),
+        notes=rows.notes,
+        quick_means=lambda: rows.means().ravel(),
+    )
+
+
+def simulate(
+    fitted: Fitted, data: Any = None, n: int = 100, prior: bool = False, seed: int | None = None
+) -> pd.DataFrame:
+    model, n = fitted.model, whole_number("n", n, 1, 100_000)
+    rng = np.random.default_rng([fitted.record.seed if seed is None else seed_number(seed), 1])
+    population = gather(fitted, data)
+    counted = data is None and model.specification.counts is not None
+    repeats = (
+        population.weights.round().astype(np.int64) if counted else np.ones(len(population.table), np.int64)
+    )
+    limits.check_memory(4.0 * repeats.sum() * (n + 8), "simulate()", "Ask for fewer replicates or rows.")
+    rows = DistinctRows.of(replace(fitted, draws=_parameter_draws(fitted, n, prior, rng)), population)
+
+    members = np.repeat(np.arange(len(repeats)), repeats)
+    order = np.argsort(rows.place[members], kind="stable")
+    places, codes = rows.place[members][order], np.full((n, len(members)), -1, np.int16)
+    for span in rows.spans():
+        thresholds = rows.draws(span)[:, :-1].cumsum(axis=1)
+        start, stop = np.searchsorted(places, [span.start, span.stop])
+        for piece in spans(stop - start, _BLOCK_ELEMENTS // thresholds[0].size):
+            own = slice(start + piece.start, start + piece.stop)
+            luck = rng.random((own.stop - own.start, 1, n))
+            codes[:, order[own]] = (luck > thresholds[places[own] - span.start]).sum(axis=1).T
+    dtype = pd.CategoricalDtype(list(model.categories))
+    columns = {replicate: pd.Categorical.from_codes(own, dtype=dtype) for replicate, own in enumerate(codes)}
+    return pd.DataFrame(columns, index=population.table.index()[members])
+
+
+def _parameter_draws(fitted: Fitted, count: int, prior: bool, rng: np.random.Generator) -> Draws:
+    if not prior:
+        chosen = rng.choice(fitted.draws.count, count, replace=count > fitted.draws.count)
+        return Draws(*(array[chosen][None] for array in fitted.draws.flat()))
+    coefficients, scales = zip(
+        *(fitted.model.node_prior(node).draw(rng, count) for node in fitted.model.tree.nodes)
+    )
+    return Draws(np.concatenate(coefficients, axis=2)[None], np.stack(scales, axis=1)[None])

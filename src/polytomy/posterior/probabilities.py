@@ -1,0 +1,173 @@
+"""The one path from draws to probabilities, for every tree, in tiles that fit the cache."""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from types import ModuleType
+
+import numpy as np
+
+from polytomy.data.table import Table
+from polytomy.engine.blocks import CACHE_ELEMENTS, GPU_ELEMENTS, Rows
+from polytomy.engine.devices import Array, namespace, to_host
+from polytomy.engine.kernel import TAME_LOG_ODDS, exponentiate, log_odds
+from polytomy.engine.threads import spans
+from polytomy.model.design import Level
+from polytomy.model.model import Model
+from polytomy.model.tree import Tree
+from polytomy.posterior.fitted import Draws
+
+_WORTH_FLOAT32 = 2e8  # rows * draws * categories
+
+
+@dataclass(frozen=True)
+class Tile:
+    rows: slice
+    draws: slice
+    probabilities: Array  # (categories, draws, rows)
+    shares: Array  # (logits, draws, rows): each branch's probability within its node
+
+
+def along_paths(tree: Tree, shares: Array, tame: bool = False) -> Array:
+    """Turn log odds into shares in place, and multiply them down to the categories' probabilities."""
+    probabilities = np.empty_like(shares, shape=(len(tree.categories), *shares.shape[1:]))
+    reaching: dict[tuple[int, ...], Array] = {}
+    for node in tree.nodes:
+        own = shares[node.logits]
+        total, baseline, _ = exponentiate(own, tame)
+        own *= np.divide(1, total, out=total)
+        if not tame:
+            total *= baseline
+        mass = reaching.pop(node.categories, None)
+        for index, share in zip(node.order, [*own, total]):
+            branch, reached = node.branches[index], share if mass is None else share * mass
+            if len(branch) == 1:
+                probabilities[branch[0]] = reached
+            else:
+                reaching[branch] = reached
+    return probabilities
+
+
+@dataclass(frozen=True)
+class Predictor:
+    model: Model
+    draws: Draws
+    seed: int = 0
+    work: float = 0  # rows to be asked about; single precision serves only where the time would be felt
+    device: str = "cpu"
+    unseen: dict[tuple[int, Level], int] = field(default_factory=dict)
+
+    @property
+    def xp(self) -> ModuleType:
+        return namespace(self.device)
+
+    @property
+    def dtype(self) -> type:
+        return (
+            np.float32
+            if self.work * self.draws.count * len(self.model.categories) > _WORTH_FLOAT32
+            else np.float64
+        )
+
+    @cached_property
+    def coefficients(self) -> Array:
+        """(columns, logits, draws), with fresh columns for the unseen group levels."""
+        known = self.draws.flat()[0].transpose(1, 2, 0)
+        return self.xp.asarray(
+            np.concatenate([known, *map(self._fresh, self.unseen)], dtype=self.dtype), order="C"
+        )
+
+    def design(self, table: Table, anchor: Table | None = None) -> Rows:
+        return self.model.design.rows(table, self.unseen, anchor)
+
+    def tiles(self, rows: Rows) -> Iterator[Tile]:
+        xp, tree, logits = self.xp, self.model.tree, len(self.model.categories) - 1
+        elements = CACHE_ELEMENTS // 2 if xp is np else GPU_ELEMENTS
+        for span in spans(len(rows), (128 if len(rows.slots) else 512) if xp is np else 8192):
+            columns, matrix = rows.take(span).compact(self.dtype, allow_sparse=False)
+            matrix = xp.asarray(matrix)
+            touched = self.coefficients[columns if isinstance(columns, slice) else xp.asarray(columns)]
+            tame = (
+                bool(abs(matrix).max(axis=1) @ self._largest[columns] < TAME_LOG_ODDS) if xp is np else False
+            )
+            for draws in spans(self.draws.count, max(elements // (logits * matrix.shape[1]), 8)):
+                shares = log_odds(touched[:, :, draws].reshape(len(touched), -1), matrix, logits)
+                yield Tile(span, draws, along_paths(tree, shares, tame), shares)
+
+    def by_row(self, rows: Rows) -> np.ndarray:
+        """(rows, categories, draws)."""
+        result: np.ndarray = np.empty((len(rows), len(self.model.categories), self.draws.count), self.dtype)
+        for tile in self.tiles(rows):
+            result[tile.rows, :, tile.draws] = to_host(tile.probabilities).transpose(2, 0, 1)
+        return result
+
+    def means(self, rows: Rows) -> np.ndarray:
+        """(rows, categories)."""
+        total = np.zeros((len(rows), len(self.model.categories)))
+        for tile in self.tiles(rows):
+            ones = np.ones_like(tile.probabilities[0, :, 0])
+            total[tile.rows] += to_host(ones @ tile.probabilities).T
+        return total / self.draws.count
+
+    def sums(self, rows: Rows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """(cells, categories, draws): weighted sums over rows, whose cells run upwards from zero."""
+        total = np.zeros((cells[-1] + 1, len(self.model.categories), self.draws.count))
+        for tile in self.tiles(rows):
+            if tile.draws.start == 0:
+                own = cells[tile.rows]
+                held = slice(own[0], own[-1] + 1)
+                summing = (np.arange(held.start, held.stop)[:, None] == own) * weights[tile.rows]
+                summing = self.xp.asarray(summing, self.dtype)
+            part = summing @ tile.probabilities.reshape(-1, len(own)).T
+            total[held, :, tile.draws] += to_host(part).reshape(len(part), total.shape[1], -1)
+        return total
+
+    def sensitivities(self, rows: Rows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """(cells, categories * logits, draws): weighted sums of each probability's derivative in each logit."""
+        on_path, under = self._paths
+        total = np.zeros((cells[-1] + 1, *on_path.shape, self.draws.count))
+        for tile in self.tiles(rows):
+            if tile.draws.start == 0:
+                own, mass = cells[tile.rows], self.xp.asarray(weights[tile.rows], self.dtype)
+                edges = [0, *(np.flatnonzero(np.diff(own)) + 1), len(own)]
+            weighted, shares = (tile.probabilities * mass).transpose(1, 0, 2), tile.shares.transpose(1, 2, 0)
+            for start, stop in itertools.pairwise(edges):
+                products = to_host(weighted[:, :, start:stop] @ shares[:, start:stop])
+                sums = to_host(weighted[:, :, start:stop] @ np.ones_like(mass[start:stop]))
+                total[own[start], :, :, tile.draws] += (
+                    on_path * sums[..., None] - under * products
+                ).transpose(1, 2, 0)
+        return total.reshape(len(total), -1, self.draws.count)
+
+    @cached_property
+    def _paths(self) -> tuple[np.ndarray, np.ndarray]:
+        """(categories, logits): whether the category is in the logit's branch, and whether it is in its node."""
+        size = len(self.model.categories)
+        places = [
+            (node.branch_of(size), logit)
+            for node in self.model.tree.nodes
+            for logit in range(len(node.order) - 1)
+        ]
+        return np.array([own == logit for own, logit in places]).T, np.array(
+            [own >= 0 for own, _ in places]
+        ).T
+
+    @cached_property
+    def _largest(self) -> np.ndarray:
+        return np.maximum(self.coefficients.max(axis=(1, 2)), -self.coefficients.min(axis=(1, 2)))
+
+    def _fresh(self, key: tuple[int, Level]) -> np.ndarray:
+        """A new level's effects. Seeded by its name, so that it is the same level in every question."""
+        group = self.model.design.groups[key[0]]
+        digest = hashlib.sha256(json.dumps([self.seed, group.columns, key[1]]).encode()).digest()
+        rng = np.random.default_rng(int.from_bytes(digest[:16]))
+        scale_of = self.model.scale_of[group.start : group.start + group.varying.count] - 1
+        parts = []
+        for index, node in enumerate(self.model.tree.nodes):
+            noise = rng.standard_normal((len(scale_of), len(node.branches), self.draws.count))
+            scales = self.draws.flat()[1][:, index, scale_of].T[:, None]
+            parts.append((noise[:, :-1] - noise[:, -1:]) * scales / np.sqrt(2))
+        return np.concatenate(parts, axis=1)
