@@ -24,9 +24,7 @@ def check_writable(path: object) -> Path:
     if target.exists() and not target.is_file():
         raise PolytomyError(f"Cannot write {path}: it is a folder or a device. Give a file's name.")
     if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
-        raise PolytomyError(
-            f"Cannot write {path}: the folder {target.parent} does not exist or is read-only."
-        )
+        raise PolytomyError(f"Cannot write {path}: the folder {target.parent} does not exist or is read-only.")
     return target
 
 

@@ -1,4 +1,4 @@
-"""The one kind of answer that every question gets."""
+"""The answers that users hold."""
 
 from typing import Any
 
@@ -8,6 +8,17 @@ import pandas as pd
 from polytomy.display import text
 from polytomy.display.palette import Palette
 from polytomy.posterior.answer import Answer
+from polytomy.posterior.checks import Checked
+
+
+class Check(Checked):
+    """What `Fit.check` found: `findings` and `remarks` are sentences, and the rest are the figures behind them."""
+
+    def __repr__(self) -> str:
+        return text.check_page(self).text()
+
+    def _repr_html_(self) -> str:
+        return text.check_page(self).html()
 
 
 class Estimates:

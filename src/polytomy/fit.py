@@ -13,16 +13,18 @@ from polytomy.data.recoding import Recoding
 from polytomy.display import text
 from polytomy.display.palette import Palette
 from polytomy.display.progress import ProgressLine
-from polytomy.estimates import Estimates
+from polytomy.estimates import Check, Estimates
 from polytomy.model.prior import Prior
 from polytomy.model.sample import Specification
 from polytomy.model.survey import Survey
 from polytomy.model.tree import normalise_tree
 from polytomy.posterior import (
+    checks,
     coefficients,
     crossover,
     export,
     fitting,
+    loo,
     predictions,
     questions,
     storage,
@@ -136,15 +138,11 @@ class Fit:
 
         return Plots(self._fitted, self._palette)
 
-    def coefficients(
-        self, reference: object = None, scale: str = "log_odds", pairs: bool = False
-    ) -> Estimates:
+    def coefficients(self, reference: object = None, scale: str = "log_odds", pairs: bool = False) -> Estimates:
         """Log odds of `outcome` against `versus`. `scale` may be "odds" or "standardized"."""
         return self._estimates(coefficients.coefficients(self._fitted, reference, scale, pairs))
 
-    def predict(
-        self, data: Any = None, at: Settings = None, by: Names = None, weights: str | None = None
-    ) -> Estimates:
+    def predict(self, data: Any = None, at: Settings = None, by: Names = None, weights: str | None = None) -> Estimates:
         """Probabilities: row by row, or averaged with the columns in `at` set, within the groups of `by`."""
         return self._estimates(questions.predict(self._fitted, data, at, by, weights))
 
@@ -169,15 +167,21 @@ class Fit:
         """Where along `variable` two categories are equally likely, within its observed range unless told."""
         return self._estimates(crossover.crossover(self._fitted, variable, between, at, within))
 
-    def simulate(
-        self, data: Any = None, n: int = 100, prior: bool = False, seed: int | None = None
-    ) -> pd.DataFrame:
+    def simulate(self, data: Any = None, n: int = 100, prior: bool = False, seed: int | None = None) -> pd.DataFrame:
         """Simulated outcomes, from the posterior or the prior: a column for each of `n` replicates."""
         return predictions.simulate(self._fitted, data, n, prior, seed)
 
     def tabulate(self, by: Names = None, width: float | None = None) -> pd.DataFrame:
         """Counts and shares of the outcome on the fitted rows, with the fit's counts or survey weights."""
         return tabulation.tabulate_fitted(self._fitted, arguments.names("by", by), width)
+
+    def loo(self) -> loo.Loo:
+        """Leave-one-out predictive accuracy: `elpd`, `se`, `p_loo` and `pareto_k`."""
+        return loo.loo(self._fitted)
+
+    def check(self) -> Check:
+        """Look for missing curves and interactions, poor calibration, and estimates that the prior drives."""
+        return Check(**vars(checks.check(self._fitted)))
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML file."""

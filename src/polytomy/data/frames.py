@@ -63,7 +63,7 @@ def load(data: Any, request: Request) -> Table:
     return Table(columns, rows.rows, origin, tuple(notes))
 
 
-def _wanted(names: list[str], request: Request) -> list[str]:
+def wanted_columns(names: list[str], request: Request) -> list[str]:
     for name in request.columns:
         if name not in names:
             raise PolytomyError(f"The data has no column {name!r}. {suggestion(name, names)}")
@@ -83,7 +83,7 @@ def _to_pandas(data: Any, request: Request) -> pd.DataFrame:
             raise PolytomyError(f"The columns given as data do not form a table: {error}.") from error
     if isinstance(data, pd.DataFrame):
         names = [str(name) for name in data.columns]
-        chosen = _wanted(names, request)
+        chosen = wanted_columns(names, request)
         return data.iloc[:, [names.index(name) for name in chosen]].set_axis(chosen, axis=1)
     if is_dask(data):
         raise PolytomyError("This call cannot take a Dask DataFrame. Pass data.compute(), or a sample of it.")
@@ -97,7 +97,7 @@ def _to_pandas(data: Any, request: Request) -> pd.DataFrame:
         raise PolytomyError(
             f"data must be a pandas, polars or Arrow table, or a file's path, not {type(data).__name__}."
         ) from error
-    table = table.select([nw.nth(names.index(name)) for name in _wanted(names, request) or names[:1]])
+    table = table.select([nw.nth(names.index(name)) for name in wanted_columns(names, request) or names[:1]])
     table = table.collect() if isinstance(table, nw.LazyFrame) else table
     if table.implementation.is_pyarrow():
         return table.to_pandas()
@@ -188,12 +188,6 @@ def weights_in(table: Table, name: str, role: str, whole: bool = False) -> np.nd
     for fault, flagged in faults.items():
         if flagged.any():
             value = "" if fault == "is missing" else f" ({values[flagged][0]:g})"
-            remedy = (
-                "For survey weights use Survey(weights=...)."
-                if "whole" in fault
-                else "Mend or drop those rows."
-            )
-            raise PolytomyError(
-                f"The {role} column {name!r} {fault}{value} in {table.locate(flagged)}. {remedy}"
-            )
+            remedy = "For survey weights use Survey(weights=...)." if "whole" in fault else "Mend or drop those rows."
+            raise PolytomyError(f"The {role} column {name!r} {fault}{value} in {table.locate(flagged)}. {remedy}")
     return values

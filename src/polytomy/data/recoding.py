@@ -38,9 +38,7 @@ class Recoding:
             frame[name] = self.relabel(name, values, notes, {}) if name in self.labels else values
         return frame, notes
 
-    def blank_missing(
-        self, name: str, values: pd.Series, notes: list[str], stored: Mapping[str, str]
-    ) -> pd.Series:
+    def blank_missing(self, name: str, values: pd.Series, notes: list[str], stored: Mapping[str, str]) -> pd.Series:
         """`stored` holds a file's own value labels, by which a code may be named too."""
         declared = {_key(code) for code in self.missing.get(name, ())}
         if not declared:

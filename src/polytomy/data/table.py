@@ -55,9 +55,7 @@ def as_number(text: str) -> float | None:
 def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
     """Numbers as numbers, then words."""
     keyed = ((as_number(label), label) for label in set(labels))
-    return tuple(
-        label for _, label in sorted(keyed, key=lambda pair: (pair[0] is None, pair[0] or 0, pair[1]))
-    )
+    return tuple(label for _, label in sorted(keyed, key=lambda pair: (pair[0] is None, pair[0] or 0, pair[1])))
 
 
 def as_labels(column: Column) -> Labels:
@@ -149,7 +147,7 @@ def concatenate(tables: Sequence[Table]) -> Table:
     for name in tables[0].columns:
         parts = [table[name] for table in tables]
         if not any(isinstance(part, Labels) for part in parts):
-            columns[name] = np.concatenate(parts)
+            columns[name] = np.concatenate([np.asarray(part) for part in parts])
             continue
         labelled = [as_labels(part) for part in parts]
         levels = labelled[0].levels

@@ -18,6 +18,7 @@ FORMATS = ("table", "csv", "json", "markdown", "latex")
 _IN_SD_UNITS = ("mean", "sd", "median", "lower", "upper", "mode")
 _DECIMALS = {"ess_bulk": 0, "ess_tail": 0, "rhat": 3, "deff": 2, "share": 3, "p_cross": 3, "probability": 4}
 _DECIMALS |= {"weight": 3} | dict.fromkeys(("elpd", "difference", "se", "log_evidence"), 2)
+_DECIMALS |= dict.fromkeys(("observed", "predicted", "lower", "upper"), 3)
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
@@ -75,11 +76,7 @@ def _general(value: Any, digits: int) -> str:
 
 def _text(value: Any) -> str:
     return (
-        json.dumps(value, ensure_ascii=False)
-        if isinstance(value, list)
-        else ""
-        if value is None
-        else label_text(value)
+        json.dumps(value, ensure_ascii=False) if isinstance(value, list) else "" if value is None else label_text(value)
     )
 
 
@@ -89,9 +86,7 @@ def _width(text: str) -> int:
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
-def _padded(
-    table: pd.DataFrame, escape: Callable[[str], str] = str, points: bool = False
-) -> list[tuple[str, ...]]:
+def _padded(table: pd.DataFrame, escape: Callable[[str], str] = str, points: bool = False) -> list[tuple[str, ...]]:
     columns = []
     for cells, numeric in _cells(table):
         if numeric and points:  # line up the decimal points
@@ -101,9 +96,7 @@ def _padded(
         cells = [escape(cells[0]), *(cells[1:] if numeric else map(escape, cells[1:]))]
         widths = list(map(_width, cells))
         most = max(widths)
-        columns.append(
-            [" " * (most - w) + c if numeric else c + " " * (most - w) for c, w in zip(cells, widths)]
-        )
+        columns.append([" " * (most - w) + c if numeric else c + " " * (most - w) for c, w in zip(cells, widths)])
     return list(zip(*columns))
 
 
@@ -120,10 +113,7 @@ def _markdown(table: pd.DataFrame) -> str:
         return re.sub(r"[\\`*\[\]|$~]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", html.escape(text, quote=False))
 
     head, *body = _padded(table, escape)
-    rule = [
-        "-" * max(len(cell) - 1, 2) + (":" if numeric else "-")
-        for cell, numeric in zip(head, _numeric(table))
-    ]
+    rule = ["-" * max(len(cell) - 1, 2) + (":" if numeric else "-") for cell, numeric in zip(head, _numeric(table))]
     return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *body))
 
 
@@ -141,11 +131,7 @@ def _html(table: pd.DataFrame) -> str:
     styles = [f' style="text-align:{"right" if numeric else "left"}"' for numeric in _numeric(table)]
 
     def line(row: tuple[str, ...], tag: str) -> str:
-        return (
-            "<tr>"
-            + "".join(f"<{tag}{s}>{html.escape(cell)}</{tag}>" for cell, s in zip(row, styles))
-            + "</tr>"
-        )
+        return "<tr>" + "".join(f"<{tag}{s}>{html.escape(cell)}</{tag}>" for cell, s in zip(row, styles)) + "</tr>"
 
     head, *body = zip(*(cells for cells, _ in _cells(table)))
     rows = "\n".join(line(row, "td") for row in body)

@@ -4,7 +4,8 @@ import html
 import json
 import textwrap
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,7 +13,9 @@ import pandas as pd
 from polytomy.display.tables import printable, render
 from polytomy.errors import listing, plural
 from polytomy.posterior.answer import Answer
-from polytomy.posterior.coefficients import EACH_OTHER, coefficients
+from polytomy.posterior.calibration import OVERALL
+from polytomy.posterior.checks import Checked
+from polytomy.posterior.coefficients import EACH_OTHER, SCALES, coefficients
 from polytomy.posterior.fitted import Fitted
 
 MOST_ROWS = 200
@@ -32,8 +35,7 @@ class Page:
             )
 
         blocks = (
-            render(part) if isinstance(part, pd.DataFrame) else "\n".join(map(wrapped, part))
-            for part in self.parts
+            render(part) if isinstance(part, pd.DataFrame) else "\n".join(map(wrapped, part)) for part in self.parts
         )
         return "\n\n".join(filter(None, blocks))
 
@@ -57,15 +59,14 @@ def readable(table: pd.DataFrame) -> pd.DataFrame:
     return table.drop(columns=[name for name in _DETAIL if name in table])
 
 
+def heading(title: str, level: float = 0.95, interval: str = "hdi") -> str:
+    return f"{title}, with {100 * level:g}% {'highest-density' if interval == 'hdi' else 'equal-tailed'} intervals"
+
+
 def answer_page(answer: Answer) -> Page:
     shown = answer.head(MOST_ROWS)
-    more = (
-        [f"... and {plural(len(answer) - len(shown), 'more row')} in table()."]
-        if len(shown) < len(answer)
-        else []
-    )
-    heading = [f"{answer.title}, with 95% highest-density intervals"]
-    return Page([heading, readable(shown.table()), [*more, *note_lines(answer.notes)]])
+    more = [f"... and {plural(len(answer) - len(shown), 'more row')} in table()."] if len(shown) < len(answer) else []
+    return Page([[heading(answer.title)], readable(shown.table()), [*more, *note_lines(answer.notes)]])
 
 
 def description(fitted: Fitted) -> list[str]:
@@ -87,9 +88,7 @@ def description(fitted: Fitted) -> list[str]:
     )
     if record.survey and specification.survey:
         named = ", ".join(f"{role} {name!r}" for role, name in vars(specification.survey).items() if name)
-        lines.append(
-            f"Survey design: {named}; {plural(record.survey['degrees_of_freedom'], 'degree')} of freedom"
-        )
+        lines.append(f"Survey design: {named}; {plural(record.survey['degrees_of_freedom'], 'degree')} of freedom")
         if effects := record.survey["design_effects"]:
             lines.append(
                 f"Design effects (deff): median {np.median(effects):.2f}, from {min(effects):.2f} to {max(effects):.2f}"
@@ -105,22 +104,36 @@ def convergence(fitted: Fitted) -> str:
     )
 
 
-def summary_table(fitted: Fitted) -> pd.DataFrame:
+def summary_table(fitted: Fitted, level: float = 0.95, interval: str = "hdi", **asked: Any) -> pd.DataFrame:
     """The coefficients without the single levels of group terms, and with a survey's design effects."""
-    answer = coefficients(fitted, levels=False)
-    if fitted.record.survey:
-        effects = np.full(len(answer), np.nan)
-        effects[np.array(answer.keys["versus"]) != EACH_OTHER] = fitted.record.survey["design_effects"]
-        answer = replace(answer, extras={"deff": effects})
-    return readable(answer.table())
+    table = readable(coefficients(fitted, levels=False, **asked).table(level, interval))
+    if fitted.record.survey and asked.get("scale") != "standardized":
+        keys = pd.DataFrame(coefficients(fitted, levels=False).keys)
+        known = keys[keys["versus"] != EACH_OTHER].assign(deff=fitted.record.survey["design_effects"])
+        table = table.merge(known, how="left")
+    return table
 
 
-def fit_page(fitted: Fitted, notes: bool = True) -> Page:
-    heading = "Log odds of outcome against versus, with 95% highest-density intervals"
-    hidden = (
-        ["Each group's own effects are in the full table of coefficients."]
-        if fitted.model.design.groups
-        else []
-    )
+def fit_page(fitted: Fitted, notes: bool = True, level: float = 0.95, interval: str = "hdi", **asked: Any) -> Page:
+    """`asked` holds arguments of `coefficients`."""
+    table = summary_table(fitted, level, interval, **asked)
+    title = heading(f"{SCALES[asked.get('scale', 'log_odds')]} of outcome against versus", level, interval)
+    hidden = ["Each group's own effects are in the full table of coefficients."] if fitted.model.design.groups else []
     closing = [*hidden, *note_lines(fitted.record.notes if notes else []), convergence(fitted)]
-    return Page([description(fitted), [heading], summary_table(fitted), closing])
+    return Page([description(fitted), [title], table, closing])
+
+
+def check_page(checked: Checked) -> Page:
+    findings = [f"Finding: {finding}" for finding in checked.findings] or ["The checks found no fault."]
+    overall = checked.shares[checked.shares["variable"] == OVERALL].drop(columns=["variable", "bin", "count"])
+    confusion = checked.confusion.round().rename_axis(index="").reset_index(allow_duplicates=True)
+    return Page(
+        [
+            findings,
+            checked.remarks,
+            ["Shares observed and predicted, with the 95% range in replicated data"],
+            overall,
+            ["Observed categories (down) by the most likely one out of sample (across)"],
+            confusion,
+        ]
+    )

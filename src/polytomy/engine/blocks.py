@@ -31,6 +31,13 @@ class Rows:
     def take(self, which: slice | np.ndarray) -> "Rows":
         return Rows(self.dense[:, which], self.slots[:, which], self.values[:, which])
 
+    def widened(self, columns: int) -> "Rows":
+        """With every one of the design's columns dense."""
+        touched, matrix = self.compact(np.float64, allow_sparse=False)
+        dense = np.zeros((columns, len(self)))
+        dense[touched] = matrix
+        return Rows(dense, self.slots[:0], self.values[:0])
+
     def compact(self, dtype: type, allow_sparse: bool = True) -> tuple[slice | np.ndarray, Any]:
         """The columns that these rows touch, and the (touched columns, rows) matrix over them."""
         first = len(self.dense)
@@ -56,9 +63,7 @@ class Block:
     columns: Any  # a slice or an index array
     matrix: Any  # (touched columns, rows), dense or sparse
     totals: Array  # (rows,): observations on each row
-    observed: (
-        Array  # (touched columns, logits): matrix @ counts, all that the likelihood needs of the outcome
-    )
+    observed: Array  # (touched columns, logits): matrix @ counts, all that the likelihood needs of the outcome
 
 
 def make_blocks(rows: Rows, counts: np.ndarray, dtype: type, xp: ModuleType = np) -> list[Block]:

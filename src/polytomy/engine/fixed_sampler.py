@@ -84,9 +84,7 @@ class FixedSampler:
         cost = max(self._likelihood.rows * self._likelihood.logits, 100 * self._likelihood.parameters)
         for span in spans(len(white), max(int(_ELEMENTS_A_CALL / cost), 16)):
             position = self._gaussian.colour(self._xp.asarray(white[span]))
-            densities[span] = to_host(
-                self._likelihood(position, gradient=False)[0] + self._device_prior(position)[0]
-            )
+            densities[span] = to_host(self._likelihood(position, gradient=False)[0] + self._device_prior(position)[0])
             self._tick(len(position) / self._chains)
         return densities
 
@@ -119,9 +117,7 @@ class FixedSampler:
             accepted = 0.6 * accepted + 0.4 * to_host(chance)
             if iteration % 5 == 4:  # a chain stuck where it was started is no part of the posterior
                 stuck = accepted < 0.1 * accepted.mean()
-                state = state.take(
-                    self._xp.asarray(np.where(stuck, accepted.argmax(), np.arange(self._chains)))
-                )
+                state = state.take(self._xp.asarray(np.where(stuck, accepted.argmax(), np.arange(self._chains))))
             draws.append(state.position)
             self._tick(0)
         return state, to_host(np.concatenate(draws[length // 4 :]))

@@ -118,9 +118,7 @@ class GroupSampler:
     def _widths(self) -> np.ndarray:
         return np.minimum(3 * (self._marginals.at(1) - self._marginals.at(-1)), 4.0)
 
-    def _expand(
-        self, positions: np.ndarray, curvature: Curvature, centre: np.ndarray, widths: np.ndarray
-    ) -> None:
+    def _expand(self, positions: np.ndarray, curvature: Curvature, centre: np.ndarray, widths: np.ndarray) -> None:
         """Make the stand-in match the likelihood's average slope and curvature over these positions."""
         mean = positions.mean(axis=0, keepdims=True)
         self._curvature = curvature
@@ -137,14 +135,10 @@ class GroupSampler:
     def _frame_at(self, scales: np.ndarray) -> Frame:
         whitening = Whitening.of(self._curvature, self._prior, scales)
         offset = whitening.pull_back(np.tile(self._linear, (len(scales), 1)))
-        return Frame(
-            scales, whitening, offset, whitening.log_determinant() + self._prior.scale_density(scales)
-        )
+        return Frame(scales, whitening, offset, whitening.log_determinant() + self._prior.scale_density(scales))
 
     def _whiten(self, frame: Frame, position: np.ndarray) -> np.ndarray:
-        precision_times = (
-            self._curvature.times(position) + self._prior.linear - self._prior(position, frame.scales)[1]
-        )
+        precision_times = self._curvature.times(position) + self._prior.linear - self._prior(position, frame.scales)[1]
         return frame.whitening.pull_back(precision_times) - frame.offset
 
     def _evaluate(self, frame: Frame, white: np.ndarray, value: bool = True) -> State:
@@ -170,13 +164,7 @@ class GroupSampler:
         log_scales, jacobian = self._marginals.log_scales(proposed)
         frame = self._frame_at(np.exp(log_scales))
         state = self._evaluate(frame, self._state.white)
-        ratio = (
-            state.density
-            - self._state.density
-            + jacobian
-            - self._marginals.log_scales(scores)[1]
-            + correction
-        )
+        ratio = state.density - self._state.density + jacobian - self._marginals.log_scales(scores)[1] + correction
         chance = np.exp(np.minimum(np.fmax(ratio, -700), 0)) * self._marginals.covers(log_scales)
         accepted = self._rng.random(self._chains) < chance
         self._frame, self._state = frame.where(accepted, self._frame), state.where(accepted, self._state)

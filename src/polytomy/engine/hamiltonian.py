@@ -28,9 +28,7 @@ class State(NamedTuple):
 
     def where(self, chosen: Array, other: "State") -> "State":
         """This state for the chosen chains, and the other for the rest."""
-        return State(
-            *(np.where(chosen if a.ndim == 1 else chosen[:, None], a, b) for a, b in zip(self, other))
-        )
+        return State(*(np.where(chosen if a.ndim == 1 else chosen[:, None], a, b) for a, b in zip(self, other)))
 
     def take(self, chains: Array) -> "State":
         return State(*(part[chains] for part in self))

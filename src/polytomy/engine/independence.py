@@ -15,13 +15,9 @@ _MOST_SPREAD = 0.55  # sd of log weights: seven proposals in ten are still accep
 _MOST_WEIGHT = 12.0  # times the mean weight
 
 
-def student_points(
-    rng: np.random.Generator, count: int, size: int, freedom: int
-) -> tuple[np.ndarray, np.ndarray]:
+def student_points(rng: np.random.Generator, count: int, size: int, freedom: int) -> tuple[np.ndarray, np.ndarray]:
     """Draws (count, size) from a spherical Student t, and their log density."""
-    constant = (
-        math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2) - size / 2 * math.log(freedom * math.pi)
-    )
+    constant = math.lgamma((freedom + size) / 2) - math.lgamma(freedom / 2) - size / 2 * math.log(freedom * math.pi)
     white = rng.standard_normal((count, size)) / np.sqrt(rng.chisquare(freedom, (count, 1)) / freedom)
     return white, constant - 0.5 * (freedom + size) * np.log1p((white * white).sum(axis=1) / freedom)
 

@@ -72,9 +72,7 @@ def statistics(blocks: list[Block], zeros: Array) -> tuple[Array, ...]:
     return observed, [reach], sum(len(block.totals) for block in blocks)
 
 
-def information(
-    blocks: list[Block], batch: Array, logits: int, leading: int, width: int
-) -> tuple[Array, ...]:
+def information(blocks: list[Block], batch: Array, logits: int, leading: int, width: int) -> tuple[Array, ...]:
     """Minus the Hessian, averaged over the batch's chains, in float64.
 
     Columns after the `leading` ones belong to one grouping factor, `width` to a level. No row touches two of
@@ -86,9 +84,7 @@ def information(
     diagonal = np.zeros_like(batch, shape=((columns - leading) // width, side, side))
     for block in blocks:
         matrix = _dense(block.matrix).astype(np.float64)
-        local = _block_information(
-            matrix, row_covariances(batch[block.columns], matrix, logits) * block.totals
-        )
+        local = _block_information(matrix, row_covariances(batch[block.columns], matrix, logits) * block.totals)
         if isinstance(block.columns, slice):
             top[block.columns, :, block.columns] += local
             continue
@@ -98,6 +94,22 @@ def information(
         own = local[split:, :, split:].reshape(len(levels), side, len(levels), side)
         diagonal[levels] += own.diagonal(axis1=0, axis2=2).transpose(2, 0, 1)
     return top.reshape(leading * logits, columns * logits), diagonal
+
+
+def informations(blocks: list[Block], batch: Array, logits: int) -> tuple[Array, ...]:
+    """Minus the Hessian of each chain apart, (chains, parameters, parameters), on dense blocks."""
+    columns, chains = len(batch), batch.shape[1] // logits
+    result = np.zeros((chains, columns, logits, columns, logits))
+    for block in blocks:
+        rooted = block.matrix * np.sqrt(block.totals, dtype=np.float64)
+        shares = log_odds(batch, block.matrix, logits)
+        shares /= exponentiate(shares)[0]
+        scaled = (shares.transpose(1, 0, 2)[:, None] * rooted[:, None]).reshape(chains, columns * logits, -1)
+        result -= (scaled @ scaled.transpose(0, 2, 1)).reshape(result.shape)
+        own = (scaled.reshape(-1, rooted.shape[1]) @ rooted.T).reshape(result.shape[:-1])
+        for logit in range(logits):
+            result[:, :, logit, :, logit] += own[:, :, logit]
+    return (result.reshape(chains, columns * logits, -1),)
 
 
 def row_covariances(batch: Array, matrix: Array, logits: int) -> Array:

@@ -35,9 +35,7 @@ class Curvature:
     def times(self, vectors: np.ndarray) -> np.ndarray:
         head, tail = vectors[:, : len(self.dense)], vectors[:, len(self.dense) :]
         own = np.einsum("gij,cgj->cgi", self.diagonal, tail.reshape(len(tail), *self.diagonal.shape[:2]))
-        return np.hstack(
-            [head @ self.dense + tail @ self.cross, head @ self.cross.T + own.reshape(tail.shape)]
-        )
+        return np.hstack([head @ self.dense + tail @ self.cross, head @ self.cross.T + own.reshape(tail.shape)])
 
     def full(self) -> np.ndarray:
         return self.times(np.eye(len(self.dense) + len(self.cross))) if len(self.cross) else self.dense
@@ -52,9 +50,7 @@ class Likelihood:
     def __init__(self, store: Store, layout: Layout, logits: int, dtype: type, xp: ModuleType = np) -> None:
         self.store, self.layout, self.logits, self.dtype, self.xp = store, layout, logits, dtype, xp
         self.parameters = layout.columns * logits
-        observed, reaches, self.rows = store.total(
-            kernel.statistics, np.inf, xp.zeros((layout.columns, logits))
-        )
+        observed, reaches, self.rows = store.total(kernel.statistics, np.inf, xp.zeros((layout.columns, logits)))
         self.observed = observed.ravel()
         self._reach = xp.stack(reaches).max(axis=0).astype(dtype)
         self._batch = max((CACHE_ELEMENTS if xp is np else GPU_ELEMENTS) // max(self.rows * logits, 1), 16)
@@ -67,29 +63,26 @@ class Likelihood:
         chains = len(position)
         # Both halves see the same rounded position: their difference is far smaller than either.
         position = position.astype(self.dtype)
-        batches = [self._arrange(position[span]) for span in spans(chains, self._batch)]
+        batches = [self.arrange(position[span]) for span in spans(chains, self._batch)]
         tame = all((self._reach @ abs(batch)).max() < kernel.TAME_LOG_ODDS for batch in batches)
         work = chains * self.rows * self.logits
         parts = self.store.total(kernel.normalisers, work, batches, self.logits, tame, value, gradient)
         values, expected = parts[: len(batches)], parts[len(batches) :]
         return (
             position @ self.observed - _join(values) if value else None,
-            self.observed - _join([part.reshape(self.parameters, -1).T for part in expected])
-            if gradient
-            else None,
+            self.observed - _join([part.reshape(self.parameters, -1).T for part in expected]) if gradient else None,
         )
 
     def curvature(self, position: np.ndarray) -> Curvature:
         """Minus the Hessian, averaged over the chains."""
-        batch = self._arrange(self.xp.asarray(position))
+        batch = self.arrange(self.xp.asarray(position))
         work = self.rows * self.logits * (len(position) + self.logits * self.layout.leading)
-        parts = self.store.total(
-            kernel.information, work, batch, self.logits, self.layout.leading, self.layout.width
-        )
+        parts = self.store.total(kernel.information, work, batch, self.logits, self.layout.leading, self.layout.width)
         top, diagonal = map(to_host, parts)
         return Curvature(top[:, : len(top)], np.ascontiguousarray(top[:, len(top) :].T), diagonal)
 
-    def _arrange(self, position: Array) -> Array:
+    def arrange(self, position: Array) -> Array:
+        """(chains, parameters) to the kernel's (columns, logits * chains)."""
         return position.T.reshape(self.layout.columns, -1)
 
 

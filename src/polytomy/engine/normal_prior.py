@@ -32,13 +32,9 @@ class NormalPrior:
 
     def on(self, xp: ModuleType) -> "NormalPrior":
         moved = {name: getattr(self, name) for name in ("root", "mean", "sd", "symmetric")}
-        return replace(
-            self, **{name: xp.asarray(array) for name, array in moved.items() if array is not None}
-        )
+        return replace(self, **{name: xp.asarray(array) for name, array in moved.items() if array is not None})
 
-    def __call__(
-        self, position: Array, scales: np.ndarray | None = None, value: bool = True
-    ) -> tuple[Array, Array]:
+    def __call__(self, position: Array, scales: np.ndarray | None = None, value: bool = True) -> tuple[Array, Array]:
         """The log density (chains,), less terms that hold no coefficient, and its gradient."""
         if scales is None and self._small is not None:
             linear, precision, constant = self._small
@@ -56,9 +52,7 @@ class NormalPrior:
             [np.ones((count, 1)), abs(rng.normal(0, self.scale_priors, (count, len(self.scale_priors))))]
         )
         noise = rng.standard_normal((count, len(self.sd), self.logits + 1))
-        unit = np.where(
-            self.symmetric[:, None], (noise[..., :-1] - noise[..., -1:]) / np.sqrt(2), noise[..., :-1]
-        )
+        unit = np.where(self.symmetric[:, None], (noise[..., :-1] - noise[..., -1:]) / np.sqrt(2), noise[..., :-1])
         draws = self.mean + unit * (self.sd * scales[:, self.scale_of])[..., None]
         if self.root is not None:
             draws[:, : len(self.root)] = np.linalg.inv(self.root) @ draws[:, : len(self.root)]
@@ -102,17 +96,13 @@ class NormalPrior:
         rotation = np.eye(leading)
         if self.root is not None:
             rotation[: len(self.root), : len(self.root)] = self.root
-        return self._stack(slice(0, leading), rotation), self._stack(
-            slice(leading, leading + width), np.eye(width)
-        )
+        return self._stack(slice(0, leading), rotation), self._stack(slice(leading, leading + width), np.eye(width))
 
     def _stack(self, columns: slice, rotation: np.ndarray) -> np.ndarray:
         identity = np.eye(self.logits)
         shapes = {False: identity, True: 2 * (identity - 1 / (self.logits + 1))}
         rotation = rotation / self.sd[columns, None]
-        stack = np.zeros(
-            (1 + len(self.scale_priors), len(rotation) * self.logits, len(rotation) * self.logits)
-        )
+        stack = np.zeros((1 + len(self.scale_priors), len(rotation) * self.logits, len(rotation) * self.logits))
         for scale, symmetric in set(zip(self.scale_of[columns].tolist(), self.symmetric[columns].tolist())):
             rows = rotation[(self.scale_of[columns] == scale) & (self.symmetric[columns] == symmetric)]
             stack[scale] += np.kron(rows.T @ rows, shapes[symmetric])

@@ -56,9 +56,7 @@ class Marginals:
         return low + slope * (scores - start), np.log(slope).sum(axis=1)
 
     def scores(self, log_scales: np.ndarray) -> np.ndarray:
-        columns = [
-            np.interp(column, knots, self._scores) for column, knots in zip(log_scales.T, self.quantiles)
-        ]
+        columns = [np.interp(column, knots, self._scores) for column, knots in zip(log_scales.T, self.quantiles)]
         return np.column_stack(columns)
 
     def covers(self, log_scales: np.ndarray) -> np.ndarray:
@@ -104,9 +102,7 @@ class ScoreProposal:
         noise = 4 / len(scores)
         mean, excess = scores.mean(axis=0), np.atleast_2d(np.cov(scores.T)) - np.eye(scores.shape[1])
         self.mean = mean * mean**2 / (mean**2 + noise)
-        variances, directions = np.linalg.eigh(
-            np.eye(len(mean)) + excess * excess**2 / (excess**2 + 3 * noise)
-        )
+        variances, directions = np.linalg.eigh(np.eye(len(mean)) + excess * excess**2 / (excess**2 + 3 * noise))
         self.root = 1.05 * (directions * np.sqrt(np.maximum(variances, 0.1))).T
 
     def __call__(self, scores: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -32,9 +32,7 @@ def learn_basis(factor: Factor, values: np.ndarray, weights: np.ndarray) -> dict
     if "knots" in options:
         inner = _given_knots(factor, options, distinct)
     else:
-        count = (
-            whole_number(f"In {factor.text!r}, df", options.get("df", max(least, 3)), least, _MOST_DF) - least
-        )
+        count = whole_number(f"In {factor.text!r}, df", options.get("df", max(least, 3)), least, _MOST_DF) - least
         shares = np.linspace(0, 1, count + 2)
         knots = _quantiles(distinct, counts, shares)
         if not (np.diff(knots) > 0).all():  # heavily tied values
@@ -73,9 +71,7 @@ def _quantiles(distinct: np.ndarray, counts: np.ndarray, shares: np.ndarray) -> 
 def _given_knots(factor: Factor, options: dict[str, Any], distinct: np.ndarray) -> list[float]:
     knots = options["knots"]
     usable = isinstance(knots, tuple) and len(set(knots)) == len(knots) <= _MOST_DF and "df" not in options
-    if not usable or not all(
-        not isinstance(knot, str) and distinct[0] < knot < distinct[-1] for knot in knots
-    ):
+    if not usable or not all(not isinstance(knot, str) and distinct[0] < knot < distinct[-1] for knot in knots):
         raise PolytomyError(
             f"In {factor.text!r}, give either df or knots: a list of different numbers strictly between "
             f"{distinct[0]:g} and {distinct[-1]:g}."

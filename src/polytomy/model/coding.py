@@ -53,9 +53,7 @@ def factor_values(factor: Factor, coding: Coding, evaluator: Evaluator) -> np.nd
     return codes
 
 
-def unseen_level(
-    name: str, labels: Labels, flagged: np.ndarray, known: Sequence[str], table: Table
-) -> PolytomyError:
+def unseen_level(name: str, labels: Labels, flagged: np.ndarray, known: Sequence[str], table: Table) -> PolytomyError:
     code = labels.codes[flagged][0]
     return PolytomyError(
         f"{name!r} has the level {labels.levels[code]!r} in {table.locate(labels.codes == code)}, which the fit "
@@ -63,22 +61,16 @@ def unseen_level(
     )
 
 
-def learn_codings(
-    factors: Sequence[Factor], marginal: Marginal, learned: dict[str, list[float]]
-) -> list[Coding]:
+def learn_codings(factors: Sequence[Factor], marginal: Marginal, learned: dict[str, list[float]]) -> list[Coding]:
     evaluators = []
     for factor in factors:
         table, weights = marginal(factor.variables)
         evaluators.append(Evaluator(table, learned, weights))
     codings = [_learn(factor, evaluator) for factor, evaluator in zip(factors, evaluators)]
-    plain = {
-        i: polynomial(f.expression) for i, f in enumerate(factors) if not f.coding and not codings[i].levels
-    }
+    plain = {i: polynomial(f.expression) for i, f in enumerate(factors) if not f.coding and not codings[i].levels}
     for index, (degree, symbols) in plain.items():
         lower = (
-            [other for other, (less, own) in plain.items() if less < degree and own <= symbols]
-            if degree > 1
-            else []
+            [other for other, (less, own) in plain.items() if less < degree and own <= symbols] if degree > 1 else []
         )
         if lower:
             codings[index] = _orthogonalise(index, lower, factors, codings, evaluators[index])
@@ -108,9 +100,7 @@ def _learn(factor: Factor, evaluator: Evaluator) -> Coding:
 
 def _learn_levels(factor: Factor, labels: Labels, weights: np.ndarray) -> Coding:
     levels = list(labels.present())
-    limits.check_levels(
-        factor.text, len(levels), weights.sum(), limits.DESIGN_COLUMNS, "a categorical predictor"
-    )
+    limits.check_levels(factor.text, len(levels), weights.sum(), limits.DESIGN_COLUMNS, "a categorical predictor")
     base = label_text(dict(factor.options).get("base", levels[0]))
     if base not in levels:
         raise PolytomyError(f"base={base!r} is not a level of {factor.text!r}. {suggestion(base, levels)}")

@@ -70,12 +70,8 @@ class Columns:
     def names(self) -> list[str]:
         names = []
         for piece in self.pieces:
-            for parts in product(
-                *(self._column_names(factor, factor in piece.full) for factor in piece.factors)
-            ):
-                names.append(
-                    ":".join(parts[piece.factors.index(factor)] for factor in piece.spelling) or "Intercept"
-                )
+            for parts in product(*(self._column_names(factor, factor in piece.full) for factor in piece.factors)):
+                names.append(":".join(parts[piece.factors.index(factor)] for factor in piece.spelling) or "Intercept")
         return names
 
     @property
@@ -85,9 +81,7 @@ class Columns:
 
     @property
     def dense_count(self) -> int:
-        return sum(
-            self.width(piece) for piece in self.pieces if not (piece.indexed and self.form == "sampled")
-        )
+        return sum(self.width(piece) for piece in self.pieces if not (piece.indexed and self.form == "sampled"))
 
     def conversion(self, form: str) -> np.ndarray:
         """The matrix that turns coefficients on the columns of `rows` into coefficients on those of `form`."""
@@ -101,10 +95,7 @@ class Columns:
     def rows(self, evaluator: Evaluator) -> Rows:
         count = len(evaluator.table)
         used = {factor for piece in self.pieces for factor in piece.factors}
-        values = {
-            index: factor_values(self.factors[index], self.codings[index], evaluator)
-            for index in sorted(used)
-        }
+        values = {index: factor_values(self.factors[index], self.codings[index], evaluator) for index in sorted(used)}
         dense, slots, entries, start = np.empty((self.dense_count, count)), [], [], 0
         for piece in self._order:
             place, columns = np.zeros((1, count), np.int64), np.ones((1, count))
@@ -126,9 +117,7 @@ class Columns:
                 dense[start : start + len(columns)] = columns
             start += self.width(piece)
         nothing = np.empty((0, count), np.int64)
-        return Rows(
-            dense, np.concatenate([nothing, *slots]), np.concatenate([nothing, *entries], dtype=float)
-        )
+        return Rows(dense, np.concatenate([nothing, *slots]), np.concatenate([nothing, *entries], dtype=float))
 
     def _apply(self, factor: int, expansion: Expansion, values: dict[int, np.ndarray]) -> np.ndarray:
         constant = sum(matrix.T for source, matrix in expansion if source is None)
@@ -137,9 +126,7 @@ class Columns:
             return (np.hstack([np.zeros((len(matrix), 1)), matrix]) + constant).take(values[factor], axis=1)
         for source, matrix in expansion:
             if source is not None:
-                constant = constant + (
-                    matrix * values[source] if matrix.size == 1 else matrix.T @ values[source]
-                )
+                constant = constant + (matrix * values[source] if matrix.size == 1 else matrix.T @ values[source])
         return np.asarray(constant)
 
     def _column_names(self, factor: int, full: bool) -> list[str]:
@@ -151,9 +138,7 @@ class Columns:
     def _claim(self, term: tuple[int, ...]) -> list[Piece]:
         """The term's unclaimed atoms, merged where two differ by one categorical factor (as patsy does)."""
         categorical = [factor for factor in term if self.codings[factor].levels]
-        size = math.prod(
-            max(self.codings[f].width + (f in categorical), 1 + (f in categorical)) for f in term
-        )
+        size = math.prod(max(self.codings[f].width + (f in categorical), 1 + (f in categorical)) for f in term)
         pieces: list[Piece] = []
         for count in range(len(categorical) + 1 if size <= 4 * limits.DESIGN_COLUMNS else 0):
             for chosen in combinations(categorical, count):
@@ -173,15 +158,11 @@ class Columns:
 
     def _standardisable(self, piece: Piece) -> Piece:
         """Centre each factor as far as the lower-order terms that this brings in are in the model."""
-        levels = math.prod(
-            self.codings[factor].width for factor in piece.factors if self.codings[factor].levels
-        )
+        levels = math.prod(self.codings[factor].width for factor in piece.factors if self.codings[factor].levels)
         piece = replace(piece, treatment=(_SCALED,) * len(piece.factors), indexed=levels > _INDEXED_BEYOND)
         for place in range(len(piece.factors)):
             for treatment in (_ORTHOGONAL, _CENTRED):
-                trial = replace(
-                    piece, treatment=(*piece.treatment[:place], treatment, *piece.treatment[place + 1 :])
-                )
+                trial = replace(piece, treatment=(*piece.treatment[:place], treatment, *piece.treatment[place + 1 :]))
                 sources = [self._sources(trial, other) for other in range(len(piece.factors))]
                 if all(_atom(choice) in self._offsets for choice in product(*sources)):
                     piece = trial
@@ -218,9 +199,7 @@ class Columns:
         exchangeable = coding.levels or self.factors[factor].coding in ("bs", "cr")
         if exchangeable and self.symmetric and form != "standardized" and coding.width > 1:
             # The root of (I + 11') / 2: the covariance of exchangeable effects, each less the baseline's.
-            scaling = (identity + (math.sqrt(coding.width + 1) - 1) / coding.width) / (
-                math.sqrt(2) * coding.spread
-            )
+            scaling = (identity + (math.sqrt(coding.width + 1) - 1) / coding.width) / (math.sqrt(2) * coding.spread)
         if treatment == _SCALED:
             return [(factor, scaling)]
         return [(factor, scaling), (None, -np.array([coding.means]) @ scaling)]
@@ -245,7 +224,5 @@ def _absorb(pieces: list[Piece], new: Piece) -> list[Piece]:
     for old in pieces:
         extra = set(new.factors) - set(old.factors)
         if len(extra) == 1 and len(new.factors) == len(old.factors) + 1 and old.full == new.full:
-            return _absorb(
-                [piece for piece in pieces if piece is not old], replace(new, full=new.full | extra)
-            )
+            return _absorb([piece for piece in pieces if piece is not old], replace(new, full=new.full | extra))
     return [*pieces, new]

@@ -54,9 +54,7 @@ class Design:
         self.codings = [Coding(**coding) for coding in state["codings"]]
         self.fixed = Columns(formula.terms, formula.factors, self.codings, prior.symmetric)
         form = "prior" if prior.standardize else "raw"
-        varying = [
-            Columns(g.terms, formula.factors, self.codings, prior.symmetric, form) for g in formula.groups
-        ]
+        varying = [Columns(g.terms, formula.factors, self.codings, prior.symmetric, form) for g in formula.groups]
         sizes = [columns.count * len(levels) for columns, levels in zip(varying, state["groups"])]
         # The largest factor goes last, where the engine eliminates it level by level.
         order = sorted(range(len(sizes)), key=sizes.__getitem__)
@@ -71,9 +69,7 @@ class Design:
             largest = max(self.groups, key=lambda group: group.start)
             self.layout = Layout(largest.start, len(largest.levels), largest.varying.count)
         if not self.layout.columns:
-            raise PolytomyError(
-                f"The formula {formula.text!r} leaves nothing to estimate. Keep the intercept."
-            )
+            raise PolytomyError(f"The formula {formula.text!r} leaves nothing to estimate. Keep the intercept.")
 
     @classmethod
     def learn(cls, formula: Formula, prior: Prior, marginal: Marginal) -> "Design":
@@ -84,19 +80,13 @@ class Design:
             table, weights = marginal(group.columns)
             name = ":".join(group.columns)
             count = len(table.distinct(group.columns)[0])
-            if (
-                count > weights.sum() - 0.5
-            ):  # pooling copes with small groups, but one observation each says nothing
+            if count > weights.sum() - 0.5:  # pooling copes with small groups, but one observation each says nothing
                 limits.check_levels(name, count, weights.sum(), count, "a grouping factor")
             fixed = [term[0].bare for term in formula.terms if len(term) == 1]
             if name in fixed and () in group.terms and isinstance(table[name], Labels):
-                raise PolytomyError(
-                    f"{name!r} is both a predictor and a group term. Keep {name} or (1 | {name})."
-                )
+                raise PolytomyError(f"{name!r} is both a predictor and a group term. Keep {name} or (1 | {name}).")
             groups.append(combinations(table, group.columns)[0])
-        return cls(
-            formula, prior, {"learned": learned, "codings": list(map(asdict, codings)), "groups": groups}
-        )
+        return cls(formula, prior, {"learned": learned, "codings": list(map(asdict, codings)), "groups": groups})
 
     @cached_property
     def locality(self) -> tuple[str, ...]:
@@ -104,11 +94,7 @@ class Design:
         if self.groups:
             return max(self.groups, key=lambda group: group.start).columns
         indexed = [factor for piece in self.fixed.pieces if piece.indexed for factor in piece.factors]
-        return (
-            self.formula.factors[max(indexed, key=lambda f: self.codings[f].width)].variables
-            if indexed
-            else ()
-        )
+        return self.formula.factors[max(indexed, key=lambda f: self.codings[f].width)].variables if indexed else ()
 
     def unseen_levels(self, table: Table) -> dict[tuple[int, Level], int]:
         """Places, after the design's own columns, for the group levels in `table` that the fit never saw."""
@@ -130,9 +116,7 @@ class Design:
         slots, values = [fixed.slots], [fixed.values]
         for index, group in enumerate(self.groups):
             levels, inverse = combinations(table if anchor is None else anchor, group.columns)
-            starts = [
-                group.starts[key] if key in group.starts else (unseen or {})[index, key] for key in levels
-            ]
+            starts = [group.starts[key] if key in group.starts else (unseen or {})[index, key] for key in levels]
             slots.append(np.array(starts, np.int64)[inverse] + np.arange(group.varying.count)[:, None])
             values.append(group.varying.rows(evaluator).dense)
         return Rows(fixed.dense, np.concatenate(slots), np.concatenate(values))

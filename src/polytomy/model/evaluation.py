@@ -47,9 +47,7 @@ class Evaluator:
             return values
         bad = np.broadcast_to(~usable, len(self.table))
         inputs = [(name, self.table[name]) for name in factor.variables]
-        example = " and ".join(
-            f"{name} is {data[bad][0]:g}" for name, data in inputs if not isinstance(data, Labels)
-        )
+        example = " and ".join(f"{name} is {data[bad][0]:g}" for name, data in inputs if not isinstance(data, Labels))
         raise PolytomyError(
             f"The term {factor.text!r} is undefined or infinite in {self.table.locate(bad)}, where {example}. "
             "Drop those rows or shift the values, as in log(x + 1)."
@@ -81,9 +79,7 @@ class Evaluator:
         function = _OPERATIONS[operation]
         return function(*values) if len(values) == 1 else reduce(function, values)
 
-    def _standardised(
-        self, operation: str, operand: Expression, values: np.ndarray, factor: Factor
-    ) -> np.ndarray:
+    def _standardised(self, operation: str, operand: Expression, values: np.ndarray, factor: Factor) -> np.ndarray:
         key = json.dumps(operand)
         if key not in self.learned:
             assert self.weights is not None

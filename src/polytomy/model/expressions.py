@@ -63,9 +63,7 @@ class Factor:
         """Columns that must hold numbers: all but those used whole or tested for equality."""
         parts = [part for part in walk(self.expression) if part[0] not in ("column", "constant", "==", "!=")]
         found = {operand[1] for part in parts for operand in part[1:] if operand[0] == "column"}
-        return (
-            set(self.variables) if self.coding not in ("", "C") and self.expression[0] == "column" else found
-        )
+        return set(self.variables) if self.coding not in ("", "C") and self.expression[0] == "column" else found
 
 
 def walk(expression: Expression) -> list[Expression]:
@@ -87,12 +85,7 @@ def parse_factor(text: str) -> Factor:
         node = ast.parse(" ".join(_WORDS.sub(disguise, text).splitlines()), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         raise PolytomyError("This is not a column, or arithmetic on columns.") from error
-    if (
-        isinstance(node, ast.Call)
-        and isinstance(node.func, ast.Name)
-        and node.func.id in CODINGS
-        and node.args
-    ):
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in CODINGS and node.args:
         coding, expression = node.func.id, _convert(node.args[0], names)
         whole = coding == "C" and expression[0] == "column"
         factor = Factor(expression, coding, _options(node, coding), expression[1] if whole else text)
@@ -116,11 +109,7 @@ def _options(call: ast.Call, coding: str) -> tuple[tuple[str, Any], ...]:
 
 
 def _constant(node: ast.expr) -> Any:
-    if (
-        isinstance(node, ast.UnaryOp)
-        and isinstance(node.op, ast.USub)
-        and isinstance(node.operand, ast.Constant)
-    ):
+    if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.USub) and isinstance(node.operand, ast.Constant):
         value = _constant(node.operand)
         if not isinstance(value, str):
             return -value
@@ -133,9 +122,7 @@ def _constant(node: ast.expr) -> Any:
 
 def _convert(node: ast.expr, names: list[str], depth: int = 0) -> Expression:
     if depth > _DEEPEST:
-        raise PolytomyError(
-            f"This expression is nested more than {_DEEPEST} deep. Compute it as a column first."
-        )
+        raise PolytomyError(f"This expression is nested more than {_DEEPEST} deep. Compute it as a column first.")
 
     def convert(operand: ast.expr) -> Expression:
         return _convert(operand, names, depth + 1)
@@ -154,17 +141,11 @@ def _convert(node: ast.expr, names: list[str], depth: int = 0) -> Expression:
             return (_OPERATORS[type(operator)], convert(left), convert(right))
         case ast.BoolOp(op=connective, values=values):
             return (_OPERATORS[type(connective)], *map(convert, values))
-        case ast.Compare(left=left, ops=tests, comparators=rest) if all(
-            type(test) in _OPERATORS for test in tests
-        ):
+        case ast.Compare(left=left, ops=tests, comparators=rest) if all(type(test) in _OPERATORS for test in tests):
             sides = [left, *rest]
-            if any(
-                isinstance(side, ast.BinOp) and isinstance(side.op, ast.BitAnd | ast.BitOr) for side in sides
-            ):
+            if any(isinstance(side, ast.BinOp) and isinstance(side.op, ast.BitAnd | ast.BitOr) for side in sides):
                 raise PolytomyError("Put each comparison in brackets, as in I((x > 1) & (z < 2)).")
-            pairs = [
-                (_OPERATORS[type(test)], convert(a), convert(b)) for test, a, b in zip(tests, sides, rest)
-            ]
+            pairs = [(_OPERATORS[type(test)], convert(a), convert(b)) for test, a, b in zip(tests, sides, rest)]
             return pairs[0] if len(pairs) == 1 else ("and", *pairs)
         case ast.Call(func=ast.Name(id=name), args=arguments, keywords=keywords) if name in FUNCTIONS:
             if len(arguments) != 1 or keywords:

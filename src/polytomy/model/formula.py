@@ -45,9 +45,7 @@ class Formula:
 
     @cached_property
     def variables(self) -> tuple[str, ...]:
-        return tuple(
-            dict.fromkeys([*(name for factor in self.factors for name in factor.variables), *self.grouping])
-        )
+        return tuple(dict.fromkeys([*(name for factor in self.factors for name in factor.variables), *self.grouping]))
 
     @cached_property
     def numeric(self) -> frozenset[str]:
@@ -100,9 +98,7 @@ def parse_formula(text: str, dot: Sequence[str] = ()) -> Formula:
     if not isinstance(text, str):
         raise PolytomyError(f"The formula must be text, not {type(text).__name__}. {_EXAMPLE}")
     if len(text) > limits.FORMULA_LENGTH:
-        raise PolytomyError(
-            f"The formula is longer than the limit of {limits.FORMULA_LENGTH:,} characters. Try '.'."
-        )
+        raise PolytomyError(f"The formula is longer than the limit of {limits.FORMULA_LENGTH:,} characters. Try '.'.")
     return _Parser(text, dot).formula()
 
 
@@ -117,37 +113,25 @@ class _Parser:
     def formula(self) -> Formula:
         tildes = [index for index, token in enumerate(self.tokens) if token.text == "~"]
         if len(tildes) != 1 or tildes[0] in (0, len(self.tokens) - 1):
-            raise PolytomyError(
-                f"The formula {self.text!r} needs an outcome, one '~' and predictors. {_EXAMPLE}"
-            )
+            raise PolytomyError(f"The formula {self.text!r} needs an outcome, one '~' and predictors. {_EXAMPLE}")
         left = list(self._items(0, tildes[0]))
         outcome = self._factor(*left[0]).bare if len(left) == 1 and self._is_factor(*left[0]) else None
         if outcome is None:
-            raise self._error(
-                "The outcome must be one column; put a name with spaces in backticks.", 0, tildes[0]
-            )
+            raise self._error("The outcome must be one column; put a name with spaces in backticks.", 0, tildes[0])
         fixed = self._without_groups(tildes[0] + 1, len(self.tokens))
         grouping = {name for group in self.groups for name in group.columns}
         self.dot = [name for name in self.dot if name != outcome and name not in grouping]
         terms = self._expand(fixed)
-        formula = Formula(
-            self.text, outcome, terms, self._merged_groups(), any(t.text == "." for t in self.tokens)
-        )
+        formula = Formula(self.text, outcome, terms, self._merged_groups(), any(t.text == "." for t in self.tokens))
         if outcome in formula.variables:
-            raise PolytomyError(
-                f"The outcome {outcome!r} is also a predictor. Remove it from the right of '~'."
-            )
+            raise PolytomyError(f"The outcome {outcome!r} is also a predictor. Remove it from the right of '~'.")
         return formula
 
     def _error(self, message: str, first: int, stop: int) -> PolytomyError:
         start, end = self.tokens[first].start, self.tokens[stop - 1].end
         offset = max(start - 60, 0)
-        line = "".join(
-            char if char.isprintable() else " " for char in self.text[offset : min(end, start + 80) + 30]
-        )
-        return PolytomyError(
-            f"{message}\n    {line}\n    {' ' * (start - offset)}{'^' * min(end - start, 80)}"
-        )
+        line = "".join(char if char.isprintable() else " " for char in self.text[offset : min(end, start + 80) + 30])
+        return PolytomyError(f"{message}\n    {line}\n    {' ' * (start - offset)}{'^' * min(end - start, 80)}")
 
     def _match_brackets(self) -> dict[int, int]:
         closers, opened = {}, []
@@ -155,9 +139,7 @@ class _Parser:
             if token.text == "(":
                 opened.append(index)
                 if len(opened) > limits.FORMULA_NESTING:
-                    raise self._error(
-                        f"Brackets nest past the limit of {limits.FORMULA_NESTING}.", index, index + 1
-                    )
+                    raise self._error(f"Brackets nest past the limit of {limits.FORMULA_NESTING}.", index, index + 1)
             elif token.text == ")":
                 if not opened:
                     raise self._error("This bracket in the formula was never opened.", index, index + 1)
@@ -209,9 +191,7 @@ class _Parser:
         if not terms or not groupings or not all(factor.bare for term in groupings for factor in term):
             raise self._error("A group term reads (1 | g), (1 | a:b), (1 | a/b) or (1 + x || g).", start, end)
         if len(terms) > 1 and self.tokens[bar].text == "|":
-            raise self._error(
-                "Correlated group effects are not supported. Write || for independent ones.", start, end
-            )
+            raise self._error("Correlated group effects are not supported. Write || for independent ones.", start, end)
         self.groups += [GroupTerm(terms, tuple(str(factor.bare) for factor in term)) for term in groupings]
 
     def _merged_groups(self) -> tuple[GroupTerm, ...]:
@@ -228,9 +208,7 @@ class _Parser:
         except (FormulaicError, TypeError, RecursionError) as error:
             raise self._error(f"The formula cannot be read. {_EXAMPLE}", items[0][0], items[-1][1]) from error
         factors = {name: factor for factor, name in self.factors.items()}
-        terms = [
-            tuple(factors[part.expr] for part in term.factors if part.expr != "1") for term in found.root
-        ]
+        terms = [tuple(factors[part.expr] for part in term.factors if part.expr != "1") for term in found.root]
         return tuple(sorted({frozenset(term): term for term in terms}.values(), key=len))
 
     def _name(self, factor: Factor) -> str:
@@ -246,16 +224,12 @@ class _Parser:
                 bool(words) and words[-1] not in "+-*:/",
             )
             if token in ("**", "^"):
-                base = self.text[
-                    self.tokens[items[max(len(words) - 1, 0)][0]].start : self.tokens[first].start
-                ]
+                base = self.text[self.tokens[items[max(len(words) - 1, 0)][0]].start : self.tokens[first].start]
                 power = self.tokens[stop].text if stop < len(self.tokens) else "2"
                 hint = f"For a power write I({base.strip()}**{power}); for interactions use *."
                 raise self._error(hint, first, stop)
             if operator:
-                if stop == items[-1][1] or (
-                    not after_operand and (words or token not in "+-") and token != "-"
-                ):
+                if stop == items[-1][1] or (not after_operand and (words or token not in "+-") and token != "-"):
                     raise self._error(f"In the formula, {token!r} needs a term on each side.", first, stop)
                 words.append(token)
             elif token in ("0", "1") and not after_operand:
@@ -267,13 +241,9 @@ class _Parser:
             elif not self._is_factor(first, stop):
                 hints = {"|": "Put a group term in brackets of its own, as in (1 | g)."}
                 fallback = "Arithmetic goes inside I(...), and a column with an unusual name in backticks."
-                raise self._error(
-                    f"A formula cannot have {token!r} here. {hints.get(token[0], fallback)}", first, stop
-                )
+                raise self._error(f"A formula cannot have {token!r} here. {hints.get(token[0], fallback)}", first, stop)
             elif after_operand:
-                raise self._error(
-                    "An operator is missing here, or a name with spaces needs backticks.", first, stop
-                )
+                raise self._error("An operator is missing here, or a name with spaces needs backticks.", first, stop)
             else:
                 words.append(self._name(self._factor(first, stop)))
         return " ".join(words)
@@ -281,9 +251,7 @@ class _Parser:
     def _sum(self, names: list[str]) -> str:
         """Balanced, because formulaic copies the whole sum at every `+`."""
         if len(names) > limits.DESIGN_COLUMNS:
-            raise PolytomyError(
-                f"'.' stands for {len(names):,} columns; the limit is {limits.DESIGN_COLUMNS:,}."
-            )
+            raise PolytomyError(f"'.' stands for {len(names):,} columns; the limit is {limits.DESIGN_COLUMNS:,}.")
         if len(names) < 16:
             return " + ".join(names) or "1 - 1"
         return f"({self._sum(names[: len(names) // 2])}) + ({self._sum(names[len(names) // 2 :])})"

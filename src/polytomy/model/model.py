@@ -1,6 +1,6 @@
 """A model that has learned its categories, levels and scaling, and can pose each node's problem to the engine."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from types import ModuleType
@@ -69,9 +69,7 @@ class Model:
             if isinstance(column, Labels):
                 variables[name] = Variable(list(present := column.present()))
                 if empty := list(dict.fromkeys(column.levels).keys() - set(present)):
-                    notes.append(
-                        f"Dropped levels of {name!r} that no fitted row has: {listing(sorted(empty))}."
-                    )
+                    notes.append(f"Dropped levels of {name!r} that no fitted row has: {listing(sorted(empty))}.")
                 if len(present) == 1:
                     notes.append(f"{name!r} has the one level {present[0]!r}, so it cannot explain anything.")
             else:
@@ -127,9 +125,7 @@ class Model:
         scale_of[int(fixed.has_intercept) : fixed.count] = last
         for group in self.design.groups:
             widths = [group.varying.width(piece) for piece in group.varying.pieces]
-            scale_of[group.span] = np.tile(
-                np.repeat(last + 1 + np.arange(len(widths)), widths), len(group.levels)
-            )
+            scale_of[group.span] = np.tile(np.repeat(last + 1 + np.arange(len(widths)), widths), len(group.levels))
             last += len(widths)
         return scale_of
 
@@ -140,19 +136,22 @@ class Model:
             return fixed.to_raw
         return fixed.conversion("prior") if fixed.dense_count < fixed.count else None
 
+    def prior_mean(self, node: Node) -> np.ndarray:
+        """(columns, logits). A symmetric prior favours each branch by its number of categories."""
+        mean = np.zeros((self.design.layout.columns, len(node.branches) - 1))
+        if self.design.fixed.has_intercept and self.specification.prior.symmetric:
+            sizes = np.log([len(node.branches[index]) for index in node.order])
+            mean[0] = sizes[:-1] - sizes[-1]
+        return mean
+
     def node_prior(self, node: Node) -> NormalPrior:
         prior, layout, fixed = self.specification.prior, self.design.layout, self.design.fixed
         sd = np.where(self.scale_of, 1.0, 1.0 if isinstance(prior.slopes, str) else prior.slopes)
-        mean = np.zeros((layout.columns, len(node.branches) - 1))
-        if fixed.has_intercept:
-            sd[0] = prior.intercept
-            if prior.symmetric:
-                sizes = np.log([len(node.branches[index]) for index in node.order])
-                mean[0] = sizes[:-1] - sizes[-1]
+        sd[: int(fixed.has_intercept)] = prior.intercept
         scale_priors = np.full(self.scale_of.max(), prior.groups)
         scale_priors[: int(self.learns_slopes)] = LEARNED_SLOPES_SCALE
         symmetric = (np.arange(layout.columns) >= fixed.count) | prior.symmetric
-        return NormalPrior(layout, self._prior_root, mean, sd, symmetric, self.scale_of, scale_priors)
+        return NormalPrior(layout, self._prior_root, self.prior_mean(node), sd, symmetric, self.scale_of, scale_priors)
 
     def outcomes(self, sample: Sample) -> np.ndarray:
         return as_labels(sample.table[self.outcome]).codes_in(self.categories)
@@ -166,7 +165,9 @@ class Model:
         members = np.argsort(cell, kind="stable")
         return Cells(table, first, cell[members], self.outcomes(sample)[members], sample.weights[members])
 
-    def collapsed(self, cells: Cells) -> Iterator[tuple[Rows, np.ndarray]]:
+    def collapsed(
+        self, cells: Cells, design: Callable[[Table], Rows] | None = None
+    ) -> Iterator[tuple[Rows, np.ndarray]]:
         """The distinct design rows, a chunk at a time, with their counts (categories, rows)."""
         size = len(self.categories)
         for span in spans(len(cells.first), _CHUNK_ELEMENTS // max(self.design.fixed.dense_count + 8, size)):
@@ -176,12 +177,14 @@ class Model:
             )
             places = cells.outcomes[inside].astype(np.int64) * length + cells.cell[inside] - span.start
             counts = np.bincount(places, cells.weights[inside], size * length).reshape(size, length)
-            yield self.design.rows(cells.table.take(cells.first[span])), counts
+            yield (design or self.design.rows)(cells.table.take(cells.first[span])), counts
 
-    def blocks(self, cells: Cells, dtype: type, xp: ModuleType = np) -> list[list[Block]]:
+    def blocks(
+        self, cells: Cells, dtype: type, xp: ModuleType = np, design: Callable[[Table], Rows] | None = None
+    ) -> list[list[Block]]:
         """For each node, the rows that reach it."""
         blocks: list[list[Block]] = [[] for _ in self.tree.nodes]
-        for rows, counts in self.collapsed(cells):
+        for rows, counts in self.collapsed(cells, design):
             for own, node in zip(blocks, self.tree.nodes):
                 own += make_blocks(rows, branch_counts(node, counts), dtype, xp)
         return blocks
@@ -191,9 +194,7 @@ class Model:
         logits = max(len(node.branches) - 1 for node in self.tree.nodes)
         most = limits.COEFFICIENTS_WITH_SCALES if learned else limits.COEFFICIENTS
         if design.layout.leading * logits > most:
-            widest = max(
-                self.variables, key=lambda name: len(self.variables[name].levels or ()), default=None
-            )
+            widest = max(self.variables, key=lambda name: len(self.variables[name].levels or ()), default=None)
             raise PolytomyError(
                 f"The model has {design.layout.leading * logits:,} coefficients ({design.layout.leading:,} columns "
                 f"for each of {logits} log odds of {self.outcome!r}){' outside its largest group term' * learned}; "
@@ -211,12 +212,8 @@ def _categories(specification: Specification, marginal: Marginal) -> tuple[tuple
     table, weights = marginal([name])
     labels = as_labels(table[name])
     chosen = labels.present()
-    measured = len(chosen) > 25 and all(
-        (as_number(label) or 0) % 1 for label in chosen[1:-1][:: len(chosen) // 5]
-    )
-    limits.check_levels(
-        name, len(chosen), weights.sum(), 25 if measured else limits.CATEGORIES, "the outcome"
-    )
+    measured = len(chosen) > 25 and all((as_number(label) or 0) % 1 for label in chosen[1:-1][:: len(chosen) // 5])
+    limits.check_levels(name, len(chosen), weights.sum(), 25 if measured else limits.CATEGORIES, "the outcome")
     requested = labels.levels if specification.keep_empty else leaves(specification.tree or [])
     kept = {*chosen, *requested}
     categories = tuple(label for label in labels.levels if label in kept)

@@ -36,11 +36,7 @@ class Prior:
             value = getattr(self, name)
             if name == "slopes" and isinstance(value, str) and value == "learn":
                 continue
-            if (
-                isinstance(value, bool)
-                or not isinstance(value, Real)
-                or not _NARROWEST <= float(value) <= _WIDEST
-            ):
+            if isinstance(value, bool) or not isinstance(value, Real) or not _NARROWEST <= float(value) <= _WIDEST:
                 learn = ', or "learn"' if name == "slopes" else ""
                 raise PolytomyError(
                     f"Prior({name}={value!r}) is not a usable standard deviation. "

@@ -33,23 +33,15 @@ class Specification:
 
     def __post_init__(self) -> None:
         if not isinstance(self.prior, Prior):
-            raise PolytomyError(
-                f"prior must be a polytomy.Prior, such as Prior(slopes=2), not {self.prior!r}."
-            )
+            raise PolytomyError(f"prior must be a polytomy.Prior, such as Prior(slopes=2), not {self.prior!r}.")
         if not isinstance(self.survey, Survey | None):
-            raise PolytomyError(
-                f"survey must be a polytomy.Survey, such as Survey(weights='w'), not {self.survey!r}."
-            )
+            raise PolytomyError(f"survey must be a polytomy.Survey, such as Survey(weights='w'), not {self.survey!r}.")
         if not isinstance(self.counts, str | None):
             raise PolytomyError(f"counts takes a column's name, not {type(self.counts).__name__}.")
         if self.counts is not None and self.survey is not None:
-            raise PolytomyError(
-                "counts and survey cannot be combined: a design needs one row for each respondent."
-            )
+            raise PolytomyError("counts and survey cannot be combined: a design needs one row for each respondent.")
         if self.formula.outcome in (self.counts, self.weights):
-            raise PolytomyError(
-                f"The outcome {self.formula.outcome!r} cannot also be the counts or the weights."
-            )
+            raise PolytomyError(f"The outcome {self.formula.outcome!r} cannot also be the counts or the weights.")
 
     @cached_property
     def formula(self) -> Formula:
@@ -71,9 +63,7 @@ class Specification:
             columns=tuple(dict.fromkeys([formula.outcome, *formula.variables, *self.design_columns])),
             everything=formula.has_dot and not self.dot,
             numeric=formula.numeric | set(filter(None, [self.weights])),
-            categorical=formula.categorical
-            | {formula.outcome}
-            | (set(filter(None, ids)) - set(formula.variables)),
+            categorical=formula.categorical | {formula.outcome} | (set(filter(None, ids)) - set(formula.variables)),
             recoding=self.recoding,
         )
 
@@ -92,6 +82,10 @@ class Sample:
 
     def marginal(self, names: Sequence[str]) -> tuple[Table, np.ndarray]:
         return self.table, self.weights
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        clusters = self.clusters and replace(self.clusters, of_row=self.clusters.of_row[rows])
+        return Sample(self.table.take(rows), self.weights[rows], clusters)
 
 
 def select_rows(specification: Specification, table: Table) -> tuple[Sample, Counter[str]]:
@@ -125,9 +119,7 @@ def select_rows(specification: Specification, table: Table) -> tuple[Sample, Cou
 def describe_dropped(specification: Specification, dropped: Counter[str]) -> list[str]:
     """Notes on the rows left out. Raises if none is left."""
     notes = []
-    missing = [
-        f"{name[8:]!r} in {count:,}" for name, count in dropped.items() if name[:8] == "missing " and count
-    ]
+    missing = [f"{name[8:]!r} in {count:,}" for name, count in dropped.items() if name[:8] == "missing " and count]
     if dropped["outside"] and specification.survey:
         notes.append(
             f"Left out {plural(dropped['outside'], 'row')} outside the subset {specification.survey.subset!r}."
@@ -138,9 +130,7 @@ def describe_dropped(specification: Specification, dropped: Counter[str]) -> lis
             f"{', '.join(missing)}."
         )
     if dropped["weightless"]:
-        notes.append(
-            f"Left out {plural(dropped['weightless'], 'row')} where {specification.weights!r} is zero."
-        )
+        notes.append(f"Left out {plural(dropped['weightless'], 'row')} where {specification.weights!r} is zero.")
     if dropped["rows"] == dropped["outside"] + dropped["incomplete"] + dropped["weightless"]:
         raise PolytomyError(f"There are no usable rows to fit. {' '.join(notes) or 'The data has no rows.'}")
     return notes

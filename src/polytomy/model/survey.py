@@ -42,9 +42,7 @@ class Survey:
         column = table[self.subset]
         if isinstance(column, Labels):
             meanings = {"true": 1.0, "1": 1.0, "false": 0.0, "0": 0.0}
-            values = np.array([*(meanings.get(level.lower(), 2.0) for level in column.levels), 0.0])[
-                column.codes
-            ]
+            values = np.array([*(meanings.get(level.lower(), 2.0) for level in column.levels), 0.0])[column.codes]
         else:
             values = np.nan_to_num(column)
         odd = (values != 0) & (values != 1)
@@ -102,9 +100,7 @@ class Clusters:
         notes = []
         if lone := int((self.sizes == 1).sum()):
             strata = "1 stratum has" if lone == 1 else f"{lone:,} strata have"
-            notes.append(
-                f"{strata} a single cluster, which is compared with the overall mean. That is conservative."
-            )
+            notes.append(f"{strata} a single cluster, which is compared with the overall mean. That is conservative.")
         if (freedom := self.degrees_of_freedom) < 15:
             notes.append(
                 f"The design has only {plural(freedom, 'degree')} of freedom, so the intervals' widths are "

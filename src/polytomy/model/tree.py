@@ -43,15 +43,11 @@ class Node:
 
     def holding(self, category: int | None) -> int:
         """The branch that holds the category, or else the baseline."""
-        return next(
-            (index for index, branch in enumerate(self.branches) if category in branch), self.baseline
-        )
+        return next((index for index, branch in enumerate(self.branches) if category in branch), self.baseline)
 
 
 class Tree:
-    def __init__(
-        self, categories: Sequence[str], nested: Nested | None = None, reference: object = None
-    ) -> None:
+    def __init__(self, categories: Sequence[str], nested: Nested | None = None, reference: object = None) -> None:
         self.categories, self.nested = tuple(categories), nested
         self.reference = None if reference is None else self.categories[self.number(reference, "reference")]
         self.nodes: list[Node] = []  # parents before their children
@@ -74,14 +70,10 @@ class Tree:
         for label, count in Counter(labels).items():
             self.number(label, "tree")
             if count > 1:
-                raise PolytomyError(
-                    f"tree names {label!r} {count} times. Give each category exactly one place."
-                )
+                raise PolytomyError(f"tree names {label!r} {count} times. Give each category exactly one place.")
         absent = [label for label in self.categories if label not in labels]
         if absent:
-            raise PolytomyError(
-                f"tree leaves out {listing(absent)}. Give each category a place, or drop its rows."
-            )
+            raise PolytomyError(f"tree leaves out {listing(absent)}. Give each category a place, or drop its rows.")
 
     def _grow(self, nested: Nested) -> None:
         branches = tuple(tuple(map(self.categories.index, leaves(child))) for child in nested)
@@ -104,17 +96,13 @@ def normalise_tree(tree: object) -> Nested | None:
         return None
     nested = _normalise(tree, 0)
     if not isinstance(nested, list):
-        raise PolytomyError(
-            f"tree={tree!r} is not a tree. Give nested lists of categories, such as [1, [2, 3]]."
-        )
+        raise PolytomyError(f"tree={tree!r} is not a tree. Give nested lists of categories, such as [1, [2, 3]].")
     return nested
 
 
 def _normalise(tree: object, depth: int) -> Nested | str:
     if isinstance(tree, set | frozenset | dict):
-        raise PolytomyError(
-            "A tree is made of lists, whose order picks the baselines: for example [1, [2, 3]]."
-        )
+        raise PolytomyError("A tree is made of lists, whose order picks the baselines: for example [1, [2, 3]].")
     if not isinstance(tree, list | tuple | range | np.ndarray):
         return label_text(tree)
     if depth >= limits.TREE_DEPTH:

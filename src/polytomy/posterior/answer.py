@@ -63,9 +63,7 @@ class Answer:
         computed: list[np.ndarray] = []
         while sum(map(len, computed)) <= take.max():
             computed.append(self.blocks[len(computed)]())
-        keys, extras = (
-            {name: values[:count] for name, values in own.items()} for own in (self.keys, self.extras)
-        )
+        keys, extras = ({name: values[:count] for name, values in own.items()} for own in (self.keys, self.extras))
         blocks = [partial(np.asarray, values) for values in computed]
         return replace(self, keys=keys, extras=extras, blocks=blocks, take=take, quick_means=None)
 
@@ -74,9 +72,7 @@ class Answer:
 
         def describe(draws: np.ndarray) -> np.ndarray:
             basic = summaries.summarise(draws, level, interval)
-            return (
-                np.column_stack([basic, *self._diagnostics(draws)]) if self.kind == "coefficients" else basic
-            )
+            return np.column_stack([basic, *self._diagnostics(draws)]) if self.kind == "coefficients" else basic
 
         names = [*summaries.COLUMNS, *(DIAGNOSTICS if self.kind == "coefficients" else ())]
         return pd.DataFrame(self.keys | dict(zip(names, self.gather(describe, len(names)).T)) | self.extras)
@@ -88,9 +84,7 @@ class Answer:
 
     def draws(self) -> np.ndarray:
         count = self.shape[0] * self.shape[1]
-        limits.check_memory(
-            24.0 * count * len(self), "draws()", "Use table() or mean(), or ask about fewer rows."
-        )
+        limits.check_memory(24.0 * count * len(self), "draws()", "Use table() or mean(), or ask about fewer rows.")
         return self.gather(np.asarray, count).T.reshape(*self.shape, len(self))
 
     def gather(self, function: Callable[[np.ndarray], np.ndarray], width: int) -> np.ndarray:

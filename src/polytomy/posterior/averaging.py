@@ -20,9 +20,7 @@ from polytomy.posterior.fitted import Fitted
 from polytomy.posterior.population import Population, check_design
 from polytomy.posterior.probabilities import Predictor
 
-Summand = Callable[
-    [Table, np.ndarray, np.ndarray], np.ndarray
-]  # (rows, cells, weights) -> (cells, ..., draws)
+Summand = Callable[[Table, np.ndarray, np.ndarray], np.ndarray]  # (rows, cells, weights) -> (cells, ..., draws)
 
 _CHUNK_ROWS = 4096
 _BLOCK_ELEMENTS = 1 << 21
@@ -91,8 +89,7 @@ class Averager:
         model, unseen = fitted.model, {}
         if grouping := model.specification.formula.grouping:
             settings, rows = (
-                table.take(table.distinct(set(grouping) & set(table.columns))[0])
-                for table in (self.grid, self.rows)
+                table.take(table.distinct(set(grouping) & set(table.columns))[0]) for table in (self.grid, self.rows)
             )
             levels = replace(self, grid=settings, rows=rows)
             unseen = model.design.unseen_levels(levels._pair_up(np.arange(levels.pairs)))
@@ -145,9 +142,7 @@ def make_predictor(fitted: Fitted, rows: int, unseen: dict[Any, int]) -> tuple[P
     notes = []
     for index, group in enumerate(fitted.model.design.groups):
         if new := [":".join(level) for own, level in unseen if own == index]:
-            notes.append(
-                f"New levels of {group.name!r} are drawn from the distribution of its groups: {listing(new)}."
-            )
+            notes.append(f"New levels of {group.name!r} are drawn from the distribution of its groups: {listing(new)}.")
     return Predictor(fitted.model, fitted.draws, fitted.record.seed, rows, fitted.device, unseen), notes
 
 
@@ -155,9 +150,7 @@ def averager_for(population: Population, model: Model) -> tuple[Averager, list[s
     """The averager, and notes that say whom it averages over."""
     averager = Averager.of(population, model)
     if not len(averager.rows):
-        raise PolytomyError(
-            "There are no rows to average over: each has a missing predictor or a weight of zero."
-        )
+        raise PolytomyError("There are no rows to average over: each has a missing predictor or a weight of zero.")
     notes = list(population.notes)
     if incomplete := int((~population.complete).sum()):
         notes.append(f"The averages leave out {plural(incomplete, 'row')} with a missing predictor.")

@@ -68,21 +68,14 @@ def node_parts(
     values, scales = draws.flat()
     stretches = list(_stretches(model, scale, levels))
     for outcome, versus in branch_pairs(node, reference, pairs):
-        logits = [
-            None if b == node.baseline else node.first_logit + node.order.index(b) for b in (outcome, versus)
-        ]
+        logits = [None if b == node.baseline else node.first_logit + node.order.index(b) for b in (outcome, versus)]
         for columns, conversion, terms in stretches:
             block = partial(_contrast, values[:, columns], logits[0], logits[1], conversion, scale == "odds")
             yield Part(name(node.branches[outcome]), name(node.branches[versus]), terms, block)
     if scales.shape[2]:
-        terms, units = zip(*_scale_terms(model, scale))
-        yield Part(
-            name(node.categories),
-            EACH_OTHER,
-            list(terms),
-            partial(_scaled, scales[:, index], np.array(units)),
-            True,
-        )
+        units = dict(_scale_terms(model, scale))
+        block = partial(_scaled, scales[:, index], np.array(list(units.values())))
+        yield Part(name(node.categories), EACH_OTHER, list(units), block, is_scale=True)
 
 
 def branch_pairs(node: Node, reference: int | None = None, every: bool = False) -> list[tuple[int, int]]:
@@ -105,11 +98,7 @@ def _stretches(model: Model, scale: str, levels: bool) -> Iterator[tuple[slice, 
         width, conversion = group.varying.count, _conversion(group.varying, scale)
         suffixes = ["" if name == "Intercept" else f":{name}" for name in group.varying.names]
         for span in spans(len(group.levels), _LEVELS_A_BLOCK):
-            terms = [
-                f"{group.name}[{':'.join(level)}]{suffix}"
-                for level in group.levels[span]
-                for suffix in suffixes
-            ]
+            terms = [f"{group.name}[{':'.join(level)}]{suffix}" for level in group.levels[span] for suffix in suffixes]
             yield slice(group.start + span.start * width, group.start + span.stop * width), conversion, terms
 
 
@@ -131,9 +120,7 @@ def _scale_terms(model: Model, scale: str) -> Iterator[tuple[str, float]]:
 def _contrast(
     values: np.ndarray, outcome: int | None, versus: int | None, conversion: np.ndarray, odds: bool
 ) -> np.ndarray:
-    difference = (0 if outcome is None else values[..., outcome]) - (
-        0 if versus is None else values[..., versus]
-    )
+    difference = (0 if outcome is None else values[..., outcome]) - (0 if versus is None else values[..., versus])
     sets = np.ascontiguousarray(np.transpose(difference)).reshape(-1, len(conversion), len(values))
     converted = (sets * conversion if conversion.size == 1 else conversion @ sets).reshape(-1, len(values))
     return np.exp(np.minimum(converted, 700)) if odds else converted

@@ -20,44 +20,30 @@ _GRID = np.linspace(-1, 1, 201)
 _NEGLIGIBLE = 1e-3  # in log odds
 
 
-def crossover(
-    fitted: Fitted, variable: str, between: object = None, at: Any = None, within: object = None
-) -> Answer:
+def crossover(fitted: Fitted, variable: str, between: object = None, at: Any = None, within: object = None) -> Answer:
     model = fitted.model
     observed = model.variables[predictor_name(model, variable, "crossover")]
     if observed.levels is not None:
-        raise PolytomyError(
-            f"{variable!r} is categorical, and a crossover needs a number. Use effects() instead."
-        )
+        raise PolytomyError(f"{variable!r} is categorical, and a crossover needs a number. Use effects() instead.")
     if between is None and len(model.categories) == 2:
         between = model.categories
     pair = [model.tree.number(label, "between") for label in arguments.pair("between", between)]
     if pair[0] == pair[1]:
-        raise PolytomyError(
-            f"between needs two different categories, not {model.categories[pair[0]]!r} twice."
-        )
+        raise PolytomyError(f"between needs two different categories, not {model.categories[pair[0]]!r} twice.")
     low, high = observed.low, observed.high
     if within is not None:
-        low, high = map(
-            float, np.asarray(setting(model, variable, arguments.pair("within", within), "within"))
-        )
+        low, high = map(float, np.asarray(setting(model, variable, arguments.pair("within", within), "within")))
     if low >= high:
-        raise PolytomyError(
-            f"The range of {variable!r} to search, {low:g} to {high:g}, is empty. Give (low, high)."
-        )
+        raise PolytomyError(f"The range of {variable!r} to search, {low:g} to {high:g}, is empty. Give (low, high).")
     if isinstance(at, dict) and variable in at:
-        raise PolytomyError(
-            f"at fixes {variable!r}, along which the crossover is sought. Use within=(low, high)."
-        )
+        raise PolytomyError(f"at fixes {variable!r}, along which the crossover is sought. Use within=(low, high).")
     settings = {**at, variable: low} if isinstance(at, dict) else at or {variable: low}
     population = gather(fitted, None, settings)
     averager, notes = averager_for(population, model)
     grid = averager.grid.select(name for name in averager.grid.columns if name != variable)
     keys = averager.with_grid(grid).keys(1)
     first, second = (model.categories[index] for index in pair)
-    searched = (
-        f"{'the observed range' if within is None else 'the range'} of {variable!r}, {low:g} to {high:g}"
-    )
+    searched = f"{'the observed range' if within is None else 'the range'} of {variable!r}, {low:g} to {high:g}"
 
     def search(cell: int) -> tuple[np.ndarray, list[str]]:
         gaps = _gaps(fitted, averager.with_grid(grid.take(np.array([cell]))), variable, low, high, pair)
@@ -92,9 +78,7 @@ def crossover(
     )
 
 
-def _gaps(
-    fitted: Fitted, averager: Averager, variable: str, low: float, high: float, pair: list[int]
-) -> np.ndarray:
+def _gaps(fitted: Fitted, averager: Averager, variable: str, low: float, high: float, pair: list[int]) -> np.ndarray:
     """(grid, draws): the log ratio of the two average probabilities."""
 
     def evaluate(points: np.ndarray) -> np.ndarray:

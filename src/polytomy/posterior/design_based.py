@@ -1,11 +1,14 @@
 """The survey design's correction: scores of every node, totalled by cluster, and the sandwich that they give."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.linalg import block_diag
 
+from polytomy.data.table import Table
+from polytomy.engine.blocks import Rows
 from polytomy.engine.kernel import exponentiate, log_odds
 from polytomy.engine.normal_prior import NormalPrior
 from polytomy.engine.sampling import Sampler
@@ -19,9 +22,7 @@ from polytomy.posterior.fitted import Draws
 _CHUNK_ELEMENTS = 1 << 21
 
 
-def design_sandwich(
-    model: Model, sample: Sample, priors: list[NormalPrior], samplers: list[Sampler]
-) -> Sandwich:
+def design_sandwich(model: Model, sample: Sample, priors: list[NormalPrior], samplers: list[Sampler]) -> Sandwich:
     """Over (columns, logits) of the whole tree: the same clusters tie the nodes together."""
     columns = model.design.layout.columns
     places = np.arange(columns * (len(model.categories) - 1)).reshape(columns, -1)
@@ -30,7 +31,9 @@ def design_sandwich(
     precision = block_diag(*(_precision(prior, sampler.scales) for prior, sampler in zip(priors, samplers)))
     mode = np.hstack([sampler.mode.position.reshape(columns, -1) for sampler in samplers])
     return sandwich(
-        likelihood[np.ix_(order, order)], precision[np.ix_(order, order)], _scores(model, sample, mode)
+        likelihood[np.ix_(order, order)],
+        precision[np.ix_(order, order)],
+        score_covariance(model, sample, mode, model.design.rows),
     )
 
 
@@ -44,9 +47,7 @@ def describe(model: Model, sample: Sample, correction: Sandwich) -> dict[str, An
         root = (axes * np.sqrt(np.maximum(values, 0))).T.reshape(shape)
         draws = Draws(root, np.empty((*root.shape[:2], len(model.tree.nodes), 0)))
         parts = [
-            part
-            for index in range(len(model.tree.nodes))
-            for part in node_parts(model, draws, index, levels=False)
+            part for index in range(len(model.tree.nodes)) for part in node_parts(model, draws, index, levels=False)
         ]
         return np.concatenate([np.empty(0), *((part.block() ** 2).sum(axis=1) for part in parts)])
 
@@ -63,7 +64,8 @@ def _precision(prior: NormalPrior, scales: np.ndarray) -> np.ndarray:
     return block_diag(prior.leading_precision(scales)[0], np.kron(np.eye(prior.layout.levels), level))
 
 
-def _scores(model: Model, sample: Sample, mode: np.ndarray) -> np.ndarray:
+def score_covariance(model: Model, sample: Sample, mode: np.ndarray, design: Callable[[Table], Rows]) -> np.ndarray:
+    """The design-based covariance of the score at `mode`, which is (columns, logits) over the whole tree."""
     clusters = sample.clusters
     assert clusters is not None
     covariance = ScoreCovariance(clusters.sizes, mode.size)
@@ -71,7 +73,7 @@ def _scores(model: Model, sample: Sample, mode: np.ndarray) -> np.ndarray:
     outcomes, pending, pending_cluster = model.outcomes(sample), np.zeros(mode.shape), -1
     for span in spans(len(order), _CHUNK_ELEMENTS // mode.size):
         rows = order[span]
-        columns, matrix = model.design.rows(sample.table.take(rows)).compact(np.float64, allow_sparse=False)
+        columns, matrix = design(sample.table.take(rows)).compact(np.float64, allow_sparse=False)
         ids, local = np.unique(clusters.of_row[rows], return_inverse=True)
         totals = np.zeros((len(ids), *mode.shape))
         for logit, residual in enumerate(_residuals(model, mode[columns], matrix, outcomes[rows])):
@@ -79,9 +81,7 @@ def _scores(model: Model, sample: Sample, mode: np.ndarray) -> np.ndarray:
             totals[:, columns, logit] = summing @ matrix.T
         if ids[0] == pending_cluster:
             totals[0] += pending
-        if (
-            span.stop < len(order) and clusters.of_row[order[span.stop]] == ids[-1]
-        ):  # it goes on in the next chunk
+        if span.stop < len(order) and clusters.of_row[order[span.stop]] == ids[-1]:  # it goes on in the next chunk
             pending, pending_cluster, totals, ids = totals[-1], ids[-1], totals[:-1], ids[:-1]
         covariance.add(totals.reshape(len(ids), mode.size), clusters.stratum[ids])
     return covariance.result()

@@ -40,9 +40,7 @@ def effects(fitted: Fitted, variables: object, population: Population) -> Answer
     changes = _changes(model, variables, set(population.grid.columns))
     averager, notes = averager_for(population, model)
     predictor, new = averager.predictor(fitted)
-    linear = [
-        change.variable for change in changes if change.values is None and is_linear(model, change.variable)
-    ]
+    linear = [change.variable for change in changes if change.values is None and is_linear(model, change.variable)]
     labels = [(change.variable, contrast) for change in changes for contrast in change.contrasts]
     settings = {c.variable: averager.setting(c.variable, c.values) for c in changes if c.values is not None}
     for own in settings.values():
@@ -78,9 +76,7 @@ def is_linear(model: Model, name: str) -> bool:
     if name in formula.grouping or any(name in factor.variables for term in varying for factor in term):
         return False
     terms = [term for term in formula.terms if any(name in factor.variables for factor in term)]
-    return all(
-        len(term) == 1 and not term[0].coding and polynomial(term[0].expression) == straight for term in terms
-    )
+    return all(len(term) == 1 and not term[0].coding and polynomial(term[0].expression) == straight for term in terms)
 
 
 def _moves_smoothly(expression: Expression, name: str) -> bool:
@@ -96,11 +92,7 @@ def _changes(model: Model, variables: object, fixed: set[str]) -> list[Change]:
         changes = [_default_change(model, name) for name in wanted or model.variables]
         changes = [change for change in changes if change.values is None or change.variable not in fixed]
     else:
-        given = (
-            variables
-            if isinstance(variables, Mapping)
-            else dict.fromkeys(arguments.names("variables", variables))
-        )
+        given = variables if isinstance(variables, Mapping) else dict.fromkeys(arguments.names("variables", variables))
         changes = []
         for name, values in given.items():
             predictor_name(model, name, "variables")
@@ -116,9 +108,7 @@ def _changes(model: Model, variables: object, fixed: set[str]) -> list[Change]:
                 )
     changes = [change for change in changes if change.contrasts]
     if not changes:
-        raise PolytomyError(
-            "There is no predictor left to vary, so there are no effects. Use predict() instead."
-        )
+        raise PolytomyError("There is no predictor left to vary, so there are no effects. Use predict() instead.")
     return changes
 
 
@@ -135,23 +125,16 @@ def _default_change(model: Model, name: str) -> Change:
 def _contrasts(fitted: Fitted, settings: Averager, size: int, cells: slice) -> list[np.ndarray]:
     predictor, _ = settings.predictor(fitted)
     if cells.stop - cells.start == size:
-        first, *others = np.split(
-            settings.probabilities(predictor, slice(0, len(settings))), len(settings) // size
-        )
+        first, *others = np.split(settings.probabilities(predictor, slice(0, len(settings))), len(settings) // size)
     else:
         starts = range(0, len(settings), size)
-        first, *others = (
-            settings.probabilities(predictor, slice(s + cells.start, s + cells.stop)) for s in starts
-        )
+        first, *others = (settings.probabilities(predictor, slice(s + cells.start, s + cells.stop)) for s in starts)
     return [other - first for other in others]
 
 
 def _step(model: Model, name: str) -> float:
     variable = model.variables[name]
-    return (
-        max(_STEP * (variable.high - variable.low), 1e-11 * max(abs(variable.low), abs(variable.high)))
-        or _STEP
-    )
+    return max(_STEP * (variable.high - variable.low), 1e-11 * max(abs(variable.low), abs(variable.high))) or _STEP
 
 
 def _slope(predictor: Predictor, averager: Averager, cells: slice, name: str) -> np.ndarray:
@@ -161,9 +144,7 @@ def _slope(predictor: Predictor, averager: Averager, cells: slice, name: str) ->
     def summand(table: Table, own: np.ndarray, weights: np.ndarray) -> np.ndarray:
         low, high = (np.asarray(table[name], float) + sign * step for sign in (-1, 1))
         try:
-            below, above = (
-                exact.design(table.assign({name: values}), anchor=table) for values in (low, high)
-            )
+            below, above = (exact.design(table.assign({name: values}), anchor=table) for values in (low, high))
         except PolytomyError as error:
             raise PolytomyError(
                 f"The slope in {name!r} is undefined where its term is not smooth, such as sqrt at zero. "
@@ -179,15 +160,9 @@ def _linear_slopes(predictor: Predictor, averager: Averager, cells: slice, names
     model, count = predictor.model, len(names)
     probe = averager.first_row().take(np.zeros(count + 1, int))
     spans = np.array([model.variables[name].high - model.variables[name].low or 1.0 for name in names])
-    moved = {
-        name: probe[name] + spans[index] * (np.arange(count + 1) == index) for index, name in enumerate(names)
-    }
+    moved = {name: probe[name] + spans[index] * (np.arange(count + 1) == index) for index, name in enumerate(names)}
     dense = predictor.design(probe.assign(moved)).dense
     columns = (dense[:, :-1] - dense[:, -1:]) / spans
     log_odds = np.einsum("cv,dcl->vld", columns, predictor.draws.flat()[0][:, : len(columns)], optimize=True)
-    found = averager.average(
-        lambda table, *rest: predictor.sensitivities(predictor.design(table), *rest), cells
-    )
-    return np.einsum(
-        "ckld,vld->vckd", found.reshape(len(found), len(model.categories), *log_odds.shape[1:]), log_odds
-    )
+    found = averager.average(lambda table, *rest: predictor.sensitivities(predictor.design(table), *rest), cells)
+    return np.einsum("ckld,vld->vckd", found.reshape(len(found), len(model.categories), *log_odds.shape[1:]), log_odds)

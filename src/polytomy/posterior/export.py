@@ -8,8 +8,7 @@ from polytomy.errors import require
 from polytomy.model import limits
 from polytomy.posterior.coefficients import node_parts
 from polytomy.posterior.fitted import Fitted
-from polytomy.posterior.population import gather
-from polytomy.posterior.predictions import DistinctRows
+from polytomy.posterior.observations import Observations
 
 _SMALL = 50_000_000  # observations * draws
 
@@ -22,9 +21,7 @@ class Labelled:
 
 def labelled_posterior(fitted: Fitted) -> Labelled:
     model, shape = fitted.model, fitted.draws.shape
-    parts = [
-        part for index in range(len(model.tree.nodes)) for part in node_parts(model, fitted.draws, index)
-    ]
+    parts = [part for index in range(len(model.tree.nodes)) for part in node_parts(model, fitted.draws, index)]
     scales = [part for part in parts if part.is_scale]
     labelled = Labelled({}, {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])})
     for name, dimensions, own in (
@@ -55,30 +52,16 @@ def to_arviz(fitted: Fitted, log_likelihood: bool | None = None) -> object:
     if log_likelihood:
         outcomes, values = _pointwise(fitted)
         coordinates = {name: posterior.coordinates[name] for name in ("chain", "draw")}
-        groups["log_likelihood"] = xarray.Dataset(
-            {"outcome": (("chain", "draw", "observation"), values)}, coordinates
-        )
+        groups["log_likelihood"] = xarray.Dataset({"outcome": (("chain", "draw", "observation"), values)}, coordinates)
         groups["observed_data"] = xarray.Dataset({"outcome": ("observation", outcomes)})
-    return (
-        arviz.InferenceData(**groups)
-        if arviz.__version__.startswith("0.")
-        else xarray.DataTree.from_dict(groups)
-    )
+    return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(groups)
 
 
 def _pointwise(fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:
     """Each single observation's category number, and its log probability (chains, draws, observations)."""
     sample = fitted.rows("The log likelihood")
-    limits.check_memory(
-        16.0 * fitted.record.nobs * fitted.draws.count, "The log likelihood", "Use fit.loo()."
-    )
-    rows = DistinctRows.of(fitted, gather(fitted))
-    members = np.repeat(
-        np.arange(len(sample.table)), 1 if sample.clusters else sample.weights.round().astype(int)
-    )
-    outcomes, places = fitted.model.outcomes(sample)[members], rows.place[members]
-    values = np.empty((len(members), fitted.draws.count))
-    for span in rows.spans():
-        inside = (places >= span.start) & (places < span.stop)
-        values[inside] = np.log(rows.draws(span)[places[inside] - span.start, outcomes[inside]])
-    return outcomes, values.T.reshape(*fitted.draws.shape, -1)
+    limits.check_memory(24.0 * fitted.record.nobs * fitted.draws.count, "The log likelihood", "Use fit.loo().")
+    observations = Observations.of(fitted, sample)
+    cells = np.repeat(observations.cell, 1 if sample.clusters else sample.weights.round().astype(int))
+    values = np.concatenate(observations.map(lambda span: np.log(observations.likelihoods(span), dtype=float)))
+    return observations.outcomes[cells], values[cells].T.reshape(*fitted.draws.shape, -1)

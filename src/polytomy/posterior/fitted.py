@@ -43,9 +43,7 @@ class Draws:
 
     def flat(self) -> tuple[np.ndarray, np.ndarray]:
         """Both arrays with the chains laid end to end."""
-        return tuple(
-            array.reshape(self.count, *array.shape[2:]) for array in (self.coefficients, self.scales)
-        )  # type: ignore[return-value]
+        return tuple(array.reshape(self.count, *array.shape[2:]) for array in (self.coefficients, self.scales))  # type: ignore[return-value]
 
     def thinned(self, count: int) -> "Draws":
         """About this many draws, evenly spaced, as one chain."""

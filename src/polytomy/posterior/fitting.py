@@ -25,9 +25,7 @@ def run(
     else:
         prepared = prepare(specification, data)
         fitted = (
-            fit_sample(*prepared, options, progress)
-            if cache is None
-            else _cached(*prepared, options, progress, cache)
+            fit_sample(*prepared, options, progress) if cache is None else _cached(*prepared, options, progress, cache)
         )
     for message in fitted.warnings:
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
@@ -50,9 +48,7 @@ def _cached(
         try:
             found = storage.load(path) if storage.saved_fingerprint(path) == fingerprint else None
         except PolytomyError as error:
-            raise PolytomyError(
-                f"cache= will not overwrite this file. {error} Move it, or name another."
-            ) from error
+            raise PolytomyError(f"cache= will not overwrite this file. {error} Move it, or name another.") from error
         if found is not None:
             return replace(found, sample=sample, device=options.device)
     fitted = fit_sample(specification, sample, notes, options, progress)

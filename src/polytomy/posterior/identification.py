@@ -34,9 +34,7 @@ def empty_cells(model: Model, marginal: Marginal) -> list[str]:
         ] = True
         empty = np.argwhere(~seen & seen.any(axis=0))
         if len(empty):
-            cells = "; ".join(
-                f"{levels[level]!r} never has {model.categories[k]!r}" for level, k in empty[:4]
-            )
+            cells = "; ".join(f"{levels[level]!r} never has {model.categories[k]!r}" for level, k in empty[:4])
             more = f"; and {len(empty) - 4:,} more" if len(empty) > 4 else ""
             notes.append(f"Empty cells in {name!r}: {cells}{more}. Only the prior keeps such odds from zero.")
     return notes
@@ -78,11 +76,7 @@ def unbounded_terms(model: Model, nodes: list[tuple[Likelihood, NormalPrior, Sam
 def _prior_share(prior: NormalPrior, sampler: Sampler) -> float:
     """An upper bound, over directions among the fixed coefficients."""
     factor = sampler.mode.whitening.dense[0]
-    precision = (
-        prior.precisions[0][0]
-        if not prior.scale_of[1:2].any()
-        else prior.leading_precision(sampler.scales)[0]
-    )
+    precision = prior.precisions[0][0] if not prior.scale_of[1:2].any() else prior.leading_precision(sampler.scales)[0]
     return float(np.linalg.norm(factor @ precision @ factor.T))
 
 

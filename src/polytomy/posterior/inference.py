@@ -38,7 +38,7 @@ class Options:
 
 
 @dataclass(frozen=True)
-class Rows:
+class HeldRows:
     """The rows of every node, wherever they are held."""
 
     stores: list[Store]
@@ -78,16 +78,16 @@ def check_memory(model: Model, options: Options, rows: int) -> None:
     limits.check_memory(kept + held, f"A fit with {design.layout.columns * logits:,} coefficients", remedy)
 
 
-def local_rows(model: Model, sample: Sample, options: Options) -> Rows:
+def local_rows(model: Model, sample: Sample, options: Options) -> HeldRows:
     xp, cells = namespace(options.device), model.cells(sample)
     dtype = precision_for(cells.totals_squared)
     stores: list[Store] = [LocalStore(blocks, threaded=xp is np) for blocks in model.blocks(cells, dtype, xp)]
-    return Rows(stores, dtype, len(sample.table) if sample.clusters else round(sample.weights.sum()), xp)
+    return HeldRows(stores, dtype, len(sample.table) if sample.clusters else round(sample.weights.sum()), xp)
 
 
 def infer(
     model: Model,
-    rows: Rows,
+    rows: HeldRows,
     sample: Sample | None,
     notes: list[str] | None,
     options: Options,
@@ -106,8 +106,9 @@ def infer(
     priors = [model.node_prior(node) for node in nodes]
     seeds = np.random.SeedSequence(options.seed).spawn(len(nodes))
     samplers = [
-        sampling.start(*problem, chains, seed, progress) for *problem, seed in zip(likelihoods, priors, seeds)
-    ]  # type: ignore[call-arg]
+        sampling.start(likelihood, prior, chains, seed, progress)
+        for likelihood, prior, seed in zip(likelihoods, priors, seeds)
+    ]
     correction, survey = None, None
     if sample is not None and sample.clusters is not None:
         correction = design_based.design_sandwich(model, sample, priors, samplers)
@@ -119,10 +120,7 @@ def infer(
         def check(part: Any) -> Diagnostics:
             return diagnose(part.block().reshape(-1, *joined.shape))
 
-        return [
-            Diagnostics.join(parallel_map(check, list(node_parts(model, joined, i))))
-            for i in range(len(nodes))
-        ]
+        return [Diagnostics.join(parallel_map(check, list(node_parts(model, joined, i)))) for i in range(len(nodes))]
 
     sampled = sampling.sample(samplers, length, options.draws / 4, judge, progress)
     divergences = sum(sampler.divergences for sampler in samplers)
@@ -134,9 +132,7 @@ def infer(
                 "coefficients (too few clusters, or an empty cell), where the average design effect is used."
             )
         if divergences:
-            notes.append(
-                f"{plural(divergences, 'divergent proposal')} met a steep wall in the posterior, and failed."
-            )
+            notes.append(f"{plural(divergences, 'divergent proposal')} met a steep wall in the posterior, and failed.")
     record = Record(
         nobs=rows.nobs,
         seed=options.seed,

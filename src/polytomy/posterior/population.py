@@ -54,9 +54,7 @@ def setting(model: Model, name: str, values: Sequence[Any], argument: str) -> Co
                 return numbers + 0
         except (ValueError, TypeError):
             pass
-        raise PolytomyError(
-            f"{name!r} is numeric, so {argument} needs finite numbers for it, not {listing(values)}."
-        )
+        raise PolytomyError(f"{name!r} is numeric, so {argument} needs finite numbers for it, not {listing(values)}.")
     texts = [label_text(value) for value in values]
     labels = Labels(np.arange(len(texts), dtype=np.int32), tuple(texts))
     return _conform(model, name, Table({name: labels}, labels.codes))
@@ -71,9 +69,7 @@ def make_grid(model: Model, at: object) -> Table:
         axes = {name: setting(model, name, arguments.as_list(values), "at") for name, values in given.items()}
         count = math.prod(map(len, axes.values()))
     if count > MOST_COMBINATIONS:
-        raise PolytomyError(
-            f"at has {count:,} combinations; the limit is {MOST_COMBINATIONS:,}. Use a coarser grid."
-        )
+        raise PolytomyError(f"at has {count:,} combinations; the limit is {MOST_COMBINATIONS:,}. Use a coarser grid.")
     rows = np.arange(count)
     places = np.unravel_index(rows, [len(axis) for axis in axes.values()]) if axes else ()
     return Table({name: axis[place] for (name, axis), place in zip(axes.items(), places)}, rows)
@@ -87,9 +83,7 @@ def gather(
         raise PolytomyError(f"weights takes a column's name, not {type(weights).__name__}.")
     for name in groups:
         if name in grid.columns:
-            raise PolytomyError(
-                f"{name!r} is in both at and by. at sets a column, and by groups on it: choose one."
-            )
+            raise PolytomyError(f"{name!r} is in both at and by. at sets a column, and by groups on it: choose one.")
     predictors = [name for name in model.variables if name not in grid.columns]
     request = _request(model, [*predictors, *groups], weights)
     if data is not None:
@@ -155,9 +149,7 @@ def _conform(model: Model, name: str, table: Table) -> Column:
 
 def _range_notes(model: Model, table: Table, names: Sequence[str]) -> list[str]:
     notes = []
-    splined = {
-        name for f in model.specification.formula.factors if f.coding in ("bs", "cr") for name in f.variables
-    }
+    splined = {name for f in model.specification.formula.factors if f.coding in ("bs", "cr") for name in f.variables}
     for name in names:
         variable, column = model.variables[name], table[name]
         if not isinstance(column, Labels) and ((column < variable.low) | (column > variable.high)).any():

@@ -42,16 +42,12 @@ class DistinctRows:
         place = np.full(len(complete), -1)
         place[complete] = inverse
         if not complete.all():
-            notes.append(
-                f"{plural((~complete).sum(), 'row')} with a missing predictor got no prediction (NaN)."
-            )
+            notes.append(f"{plural((~complete).sum(), 'row')} with a missing predictor got no prediction (NaN).")
         return cls(table, place, predictor, [*population.notes, *notes])
 
     def spans(self) -> list[slice]:
         predictor = self.predictor
-        return spans(
-            len(self.table), _BLOCK_ELEMENTS // (predictor.draws.count * len(predictor.model.categories))
-        )
+        return spans(len(self.table), _BLOCK_ELEMENTS // (predictor.draws.count * len(predictor.model.categories)))
 
     def draws(self, span: slice) -> np.ndarray:
         """(rows, categories, draws)."""
@@ -60,15 +56,11 @@ class DistinctRows:
     def means(self) -> np.ndarray:
         """(rows, categories)."""
         chunks = spans(len(self.table), min(4096, max(len(self.table) // 2, 128)))
-        parts = parallel_map(
-            lambda span: self.predictor.means(self.predictor.design(self.table.take(span))), chunks
-        )
+        parts = parallel_map(lambda span: self.predictor.means(self.predictor.design(self.table.take(span))), chunks)
         return np.concatenate([np.empty((0, len(self.predictor.model.categories))), *parts])
 
 
-def predict(
-    fitted: Fitted, data: Any = None, at: object = None, by: object = None, weights: object = None
-) -> Answer:
+def predict(fitted: Fitted, data: Any = None, at: object = None, by: object = None, weights: object = None) -> Answer:
     population = gather(fitted, data, at, by, weights)
     if not population.grid.columns and by is None and weights is None:
         return _row_by_row(fitted, population)
@@ -123,9 +115,7 @@ def simulate(
     rng = np.random.default_rng([fitted.record.seed if seed is None else seed_number(seed), 1])
     population = gather(fitted, data)
     counted = data is None and model.specification.counts is not None
-    repeats = (
-        population.weights.round().astype(np.int64) if counted else np.ones(len(population.table), np.int64)
-    )
+    repeats = population.weights.round().astype(np.int64) if counted else np.ones(len(population.table), np.int64)
     limits.check_memory(4.0 * repeats.sum() * (n + 8), "simulate()", "Ask for fewer replicates or rows.")
     rows = DistinctRows.of(replace(fitted, draws=_parameter_draws(fitted, n, prior, rng)), population)
 
@@ -148,7 +138,5 @@ def _parameter_draws(fitted: Fitted, count: int, prior: bool, rng: np.random.Gen
     if not prior:
         chosen = rng.choice(fitted.draws.count, count, replace=count > fitted.draws.count)
         return Draws(*(array[chosen][None] for array in fitted.draws.flat()))
-    coefficients, scales = zip(
-        *(fitted.model.node_prior(node).draw(rng, count) for node in fitted.model.tree.nodes)
-    )
+    coefficients, scales = zip(*(fitted.model.node_prior(node).draw(rng, count) for node in fitted.model.tree.nodes))
     return Draws(np.concatenate(coefficients, axis=2)[None], np.stack(scales, axis=1)[None])

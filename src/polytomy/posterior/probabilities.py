@@ -66,19 +66,13 @@ class Predictor:
 
     @property
     def dtype(self) -> type:
-        return (
-            np.float32
-            if self.work * self.draws.count * len(self.model.categories) > _WORTH_FLOAT32
-            else np.float64
-        )
+        return np.float32 if self.work * self.draws.count * len(self.model.categories) > _WORTH_FLOAT32 else np.float64
 
     @cached_property
     def coefficients(self) -> Array:
         """(columns, logits, draws), with fresh columns for the unseen group levels."""
         known = self.draws.flat()[0].transpose(1, 2, 0)
-        return self.xp.asarray(
-            np.concatenate([known, *map(self._fresh, self.unseen)], dtype=self.dtype), order="C"
-        )
+        return self.xp.asarray(np.concatenate([known, *map(self._fresh, self.unseen)], dtype=self.dtype), order="C")
 
     def design(self, table: Table, anchor: Table | None = None) -> Rows:
         return self.model.design.rows(table, self.unseen, anchor)
@@ -90,9 +84,7 @@ class Predictor:
             columns, matrix = rows.take(span).compact(self.dtype, allow_sparse=False)
             matrix = xp.asarray(matrix)
             touched = self.coefficients[columns if isinstance(columns, slice) else xp.asarray(columns)]
-            tame = (
-                bool(abs(matrix).max(axis=1) @ self._largest[columns] < TAME_LOG_ODDS) if xp is np else False
-            )
+            tame = bool(abs(matrix).max(axis=1) @ self._largest[columns] < TAME_LOG_ODDS) if xp is np else False
             for draws in spans(self.draws.count, max(elements // (logits * matrix.shape[1]), 8)):
                 shares = log_odds(touched[:, :, draws].reshape(len(touched), -1), matrix, logits)
                 yield Tile(span, draws, along_paths(tree, shares, tame), shares)
@@ -102,6 +94,14 @@ class Predictor:
         result: np.ndarray = np.empty((len(rows), len(self.model.categories), self.draws.count), self.dtype)
         for tile in self.tiles(rows):
             result[tile.rows, :, tile.draws] = to_host(tile.probabilities).transpose(2, 0, 1)
+        return result
+
+    def of_outcomes(self, rows: Rows, outcomes: np.ndarray) -> np.ndarray:
+        """(rows, draws): the probability of one category for each row."""
+        result: np.ndarray = np.empty((len(rows), self.draws.count), self.dtype)
+        for tile in self.tiles(rows):
+            own = outcomes[tile.rows]
+            result[tile.rows, tile.draws] = to_host(tile.probabilities)[own, :, np.arange(len(own))]
         return result
 
     def means(self, rows: Rows) -> np.ndarray:
@@ -137,9 +137,7 @@ class Predictor:
             for start, stop in itertools.pairwise(edges):
                 products = to_host(weighted[:, :, start:stop] @ shares[:, start:stop])
                 sums = to_host(weighted[:, :, start:stop] @ np.ones_like(mass[start:stop]))
-                total[own[start], :, :, tile.draws] += (
-                    on_path * sums[..., None] - under * products
-                ).transpose(1, 2, 0)
+                total[own[start], :, :, tile.draws] += (on_path * sums[..., None] - under * products).transpose(1, 2, 0)
         return total.reshape(len(total), -1, self.draws.count)
 
     @cached_property
@@ -147,13 +145,9 @@ class Predictor:
         """(categories, logits): whether the category is in the logit's branch, and whether it is in its node."""
         size = len(self.model.categories)
         places = [
-            (node.branch_of(size), logit)
-            for node in self.model.tree.nodes
-            for logit in range(len(node.order) - 1)
+            (node.branch_of(size), logit) for node in self.model.tree.nodes for logit in range(len(node.order) - 1)
         ]
-        return np.array([own == logit for own, logit in places]).T, np.array(
-            [own >= 0 for own, _ in places]
-        ).T
+        return np.array([own == logit for own, logit in places]).T, np.array([own >= 0 for own, _ in places]).T
 
     @cached_property
     def _largest(self) -> np.ndarray:

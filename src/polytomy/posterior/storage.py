@@ -46,9 +46,7 @@ def save(fitted: Fitted, path: PathLike, data: bool = True) -> None:
         arrays["scales"] = fitted.draws.scales
     posterior = labelled_posterior(fitted)
     with replacing(path) as scratch, netcdf.File(scratch, "w") as file:
-        file.attrs.update(
-            polytomy_format=FORMAT, polytomy_version=__version__, polytomy_sha256=digest(arrays)
-        )
+        file.attrs.update(polytomy_format=FORMAT, polytomy_version=__version__, polytomy_sha256=digest(arrays))
         group = file.create_group("posterior")
         for name, labels in posterior.coordinates.items():
             _write(group, name, (name,), labels)
@@ -64,13 +62,9 @@ def _write(group: Any, name: str, dimensions: tuple[str, ...], values: np.ndarra
         if dimension not in group.dimensions:
             group.dimensions[dimension] = size
     dtype = values.dtype
-    if (
-        dtype == object
-    ):  # HDF5 text cannot hold a NUL or a lone surrogate; the description keeps the exact labels
+    if dtype.kind == "O":  # HDF5 text cannot hold a NUL or a lone surrogate; the description keeps the exact labels
         dtype = require("h5py", "save", "Saving a fit").string_dtype()
-        values = np.array(
-            [text.replace("\0", " ").encode(errors="replace").decode() for text in values], object
-        )
+        values = np.array([text.replace("\0", " ").encode(errors="replace").decode() for text in values], object)
     group.create_variable(name, dimensions, dtype, data=values)
 
 
@@ -143,9 +137,7 @@ def pack_sample(sample: Sample) -> tuple[dict[str, Any], Arrays]:
 
 def _unpack_sample(rows: dict[str, Any], arrays: Arrays) -> Sample:
     columns = {
-        name: arrays[f"column{number}"]
-        if levels is None
-        else Labels(arrays[f"column{number}"], tuple(levels))
+        name: arrays[f"column{number}"] if levels is None else Labels(arrays[f"column{number}"], tuple(levels))
         for number, (name, levels) in enumerate(rows["levels"].items())
     }
     if "index" in arrays:

@@ -28,9 +28,7 @@ def tabulate_data(
         raise PolytomyError("tabulate takes the names of columns for the outcome and the weights.")
     groups, weighting = arguments.names("by", by), [] if weights is None else [weights]
     columns = tuple(dict.fromkeys([outcome, *groups, *weighting]))
-    request = Request(
-        columns, numeric=frozenset(weighting), categorical=frozenset([outcome]), recoding=recoding
-    )
+    request = Request(columns, numeric=frozenset(weighting), categorical=frozenset([outcome]), recoding=recoding)
     table = load(data, request)
     mass = None if weights is None else weights_in(table, weights, "weights")
     return tabulate(table, outcome, groups, width, mass), list(table.notes)
@@ -38,19 +36,13 @@ def tabulate_data(
 
 def tabulate_fitted(fitted: Fitted, by: list[str], width: object) -> pd.DataFrame:
     model, weights = fitted.model, fitted.rows("tabulate()").weights
-    table = fitted_columns(
-        fitted, Request(tuple(by), recoding=model.specification.recoding, strict_recoding=False)
-    )
+    table = fitted_columns(fitted, Request(tuple(by), recoding=model.specification.recoding, strict_recoding=False))
     outcomes = Labels(as_labels(table[model.outcome]).codes_in(model.categories), model.categories)
     weighted = model.specification.weights is not None
-    return tabulate(
-        table.assign({model.outcome: outcomes}), model.outcome, by, width, weights if weighted else None
-    )
+    return tabulate(table.assign({model.outcome: outcomes}), model.outcome, by, width, weights if weighted else None)
 
 
-def tabulate(
-    table: Table, outcome: str, by: list[str], width: object, weights: np.ndarray | None
-) -> pd.DataFrame:
+def tabulate(table: Table, outcome: str, by: list[str], width: object, weights: np.ndarray | None) -> pd.DataFrame:
     """One row for each group and category. Shares are among the rows whose outcome is known."""
     if outcome in by:
         raise PolytomyError(f"The outcome {outcome!r} cannot also be in by.")
@@ -61,9 +53,7 @@ def tabulate(
     if width is not None:
         numeric = [name for name in by if not isinstance(table[name], Labels)]
         if not isinstance(width, Real) or not 0 < float(width) < np.inf or not numeric:
-            raise PolytomyError(
-                f"width={width!r} must be a positive number, and by must name a numeric column to bin."
-            )
+            raise PolytomyError(f"width={width!r} must be a positive number, and by must name a numeric column to bin.")
         table = table.assign({numeric[0]: _binned(np.asarray(table[numeric[0]], float), float(width))})
     first, group = table.distinct(by, sort=True)
     size = len(labels.levels) + 1
@@ -78,9 +68,7 @@ def tabulate(
     keys = {}
     for name in by:
         column = table[name][first[rows]]
-        values = (
-            np.where(is_missing(column), MISSING, shown(column)) if isinstance(column, Labels) else column
-        )
+        values = np.where(is_missing(column), MISSING, shown(column)) if isinstance(column, Labels) else column
         keys[key_name(name, by, {"outcome", "count", "share"})] = values
     names = np.array([*labels.levels, MISSING], dtype=object)[categories]
     return pd.DataFrame(keys | {"outcome": names, "count": counts[kept], "share": shares[kept]})

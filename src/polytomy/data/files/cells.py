@@ -23,9 +23,7 @@ def type_cells(values: pd.Series, column: Column, decimal: str | None, typed: bo
     cells = Cells.of(values)
     if column.name in column.recoding.missing:
         # Before typing, because this is how the user says that a word among numbers is no answer.
-        cells = Cells.of(
-            column.recoding.blank_missing(column.name, cells.series(cells.texts), column.notes, {})
-        )
+        cells = Cells.of(column.recoding.blank_missing(column.name, cells.series(cells.texts), column.notes, {}))
     keeps_signs = column.categorical or column.relabelled
     bare, unit = (cells.texts, None) if keeps_signs else numbers.without_unit(cells.texts)
     is_number = cells.where(map(numbers.is_number, bare))
@@ -126,9 +124,7 @@ def _is_free_text(cells: Cells, is_word: np.ndarray) -> bool:
     return words > 100 or words >= max(5, cells.count(is_word) / 2)
 
 
-def _refuse_words_among_numbers(
-    cells: Cells, is_number: np.ndarray, is_word: np.ndarray, column: Column
-) -> None:
+def _refuse_words_among_numbers(cells: Cells, is_number: np.ndarray, is_word: np.ndarray, column: Column) -> None:
     mostly_numbers = is_number.sum() > is_word.sum() or cells.count(is_number) >= cells.count(is_word)
     if not is_word.any() or not (column.numeric or (mostly_numbers and not column.categorical)):
         return
@@ -145,9 +141,7 @@ def _refuse_words_among_numbers(
 
 
 def infinity_fault(column: Column, row: int, text: str) -> PolytomyError:
-    return column.fault(
-        row, text, f"is infinite. Correct it, or make it missing with {column.how_to_blank(text)}."
-    )
+    return column.fault(row, text, f"is infinite. Correct it, or make it missing with {column.how_to_blank(text)}.")
 
 
 def _refuse_twins(cells: Cells, column: Column) -> None:

@@ -38,14 +38,10 @@ def finish_table(table: Table, request: Request) -> Loaded:
             notes=notes,
         )
         finished[name] = _finish_column(table, position, column)
-    return Loaded(
-        pd.DataFrame(finished, index=pd.RangeIndex(len(table.lines)), copy=False), notes, table.lines
-    )
+    return Loaded(pd.DataFrame(finished, index=pd.RangeIndex(len(table.lines)), copy=False), notes, table.lines)
 
 
-def _respelt(
-    by_column: dict[str, Any], names: list[str], chosen: dict[str, int], strict: bool
-) -> dict[str, Any]:
+def _respelt(by_column: dict[str, Any], names: list[str], chosen: dict[str, int], strict: bool) -> dict[str, Any]:
     """Key the user's recoding by the names that the columns come back under."""
     by_position = {locate(name, names, required=strict): codes for name, codes in by_column.items()}
     return {name: by_position[position] for name, position in chosen.items() if position in by_position}

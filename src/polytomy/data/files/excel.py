@@ -23,8 +23,7 @@ def read_table(path: Path, request: Request) -> Table:
         sheets = {
             sheet.name: book.get_sheet_by_name(sheet.name, load_merged_cells=False)
             for sheet in book.sheets_metadata
-            if sheet.visible == calamine.SheetVisibleEnum.Visible
-            and sheet.typ == calamine.SheetTypeEnum.WorkSheet
+            if sheet.visible == calamine.SheetVisibleEnum.Visible and sheet.typ == calamine.SheetTypeEnum.WorkSheet
         }
         tops = {
             name: [_texts(row) for row in _rows(sheet, calamine, SAMPLE_ROWS)]
@@ -49,9 +48,7 @@ def read_table(path: Path, request: Request) -> Table:
     table = sheet_table(top, header, columns, whole_rows)
     table.decimal = decimal
     if len(tops) > 1:
-        table.notes.insert(
-            0, f"Read the sheet {name!r}, not {listing(other for other in tops if other != name)}."
-        )
+        table.notes.insert(0, f"Read the sheet {name!r}, not {listing(other for other in tops if other != name)}.")
     return table
 
 

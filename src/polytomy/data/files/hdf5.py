@@ -43,9 +43,7 @@ def _only_frame(file: Any) -> Any:
     file.visit(keys.append)
     frames = [key for key in keys if _text(file[key].attrs.get("pandas_type", "")) == "frame"]
     if len(frames) != 1:
-        found = (
-            f"several data frames ({listing(frames)})" if frames else "no data frame in pandas' fixed format"
-        )
+        found = f"several data frames ({listing(frames)})" if frames else "no data frame in pandas' fixed format"
         raise PolytomyError(f"The file holds {found}. {WAY_OUT}")
     return file[frames[0]]
 

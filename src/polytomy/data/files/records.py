@@ -35,13 +35,9 @@ def find_separator(source: Source) -> str:
         ) from None
 
 
-def records(
-    source: Source, separator: str, start: int, stop: int | None, strict: bool = False
-) -> Iterator[list[str]]:
+def records(source: Source, separator: str, start: int, stop: int | None, strict: bool = False) -> Iterator[list[str]]:
     with io.TextIOWrapper(opened(source), encoding="utf-8-sig", newline="") as lines:
-        yield from islice(
-            csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), start, stop
-        )
+        yield from islice(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), start, stop)
 
 
 def refuse_nul(data: bytes) -> None:
@@ -95,9 +91,7 @@ def _cells_in_lines(block: bytes, separator: str) -> np.ndarray:
         quoted[1:] ^= -np.bitwise_xor.accumulate(quoted >> 63)[:-1]
         separators &= ~quoted
         closed = (quoted[word] >> bit) & 1 == 0
-    before = np.bitwise_count(separators).cumsum(dtype=np.int32)[word] - np.bitwise_count(
-        separators[word] >> bit
-    )
+    before = np.bitwise_count(separators).cumsum(dtype=np.int32)[word] - np.bitwise_count(separators[word] >> bit)
     return (np.diff(before, prepend=np.int32(0)) + 1) * closed
 
 

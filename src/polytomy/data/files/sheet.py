@@ -36,9 +36,7 @@ def sheet_table(
     names, size = top[header], len(columns[0])
     table = Table(names, columns, range(header + 2, header + 2 + size), typed=False)
     if titles := [cell for row in top[:header] for cell in row if cell]:
-        table.notes.append(
-            f"The column names are in row {header + 1}; skipped above it: {listing(titles, 2)}."
-        )
+        table.notes.append(f"The column names are in row {header + 1}; skipped above it: {listing(titles, 2)}.")
     odd = whole_rows(sorted({*uneven, *_suspects(table)}))
     skipped = {index for index, row in odd.items() if not any(row)}
     if repeats := [index for index, row in odd.items() if row == names]:

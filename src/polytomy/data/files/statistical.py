@@ -26,18 +26,14 @@ BUILT_IN_SAS_FORMATS = {"", "$", "$CHAR", "BEST", "F", "Z", "COMMA", "DOLLAR", "
 def read_table(path: Path, request: Request) -> Table:
     suffix = path.suffix.lower()
     if suffix == ".sas7bcat":
-        raise PolytomyError(
-            "This is a SAS catalogue: labels, with no data. Give the .sas7bdat file beside it."
-        )
+        raise PolytomyError("This is a SAS catalogue: labels, with no data. Give the .sas7bdat file beside it.")
     kind, function, reports_missing = FORMATS[suffix]
     if suffix == ".xpt" and path.stat().st_size % 80:
         # The format keeps no count of its rows, so a cut-off file would otherwise read as a shorter one.
         raise PolytomyError("The file is cut off, or is not a SAS transport file. Download it again.")
     pyreadstat = require("pyreadstat", "files", f"Reading {kind}")
     read = getattr(pyreadstat, function)
-    encoding = (
-        {"encoding": request.recoding.encoding} if request.recoding.encoding and suffix != ".por" else {}
-    )
+    encoding = {"encoding": request.recoding.encoding} if request.recoding.encoding and suffix != ".por" else {}
     options: dict[str, Any] = {**encoding, "user_missing": True} if reports_missing else encoding
     with reading_as(kind):
         names = read(str(path), metadataonly=True, **encoding)[1].column_names
@@ -81,16 +77,12 @@ def _catalogue_labels(
     found = found or [file for file in beside if file.stem.lower().endswith("formats")]
     if len(found) != 1:
         if set(formats.values()) - BUILT_IN_SAS_FORMATS:
-            notes.append(
-                f"If the file has value labels, put their catalogue beside it as {path.stem}.sas7bcat."
-            )
+            notes.append(f"If the file has value labels, put their catalogue beside it as {path.stem}.sas7bcat.")
         return {}
     with reading_as(f"a SAS file with the catalogue {found[0].name}"):
         stored = pyreadstat.read_sas7bcat(str(found[0]), **encoding)[1].value_labels
     catalogue = {_without_width(given): codes for given, codes in stored.items()}
-    labels = {
-        name: catalogue[format_name] for name, format_name in formats.items() if format_name in catalogue
-    }
+    labels = {name: catalogue[format_name] for name, format_name in formats.items() if format_name in catalogue}
     if labels:
         notes.append(f"Value labels come from {found[0].name}.")
     return labels

@@ -82,9 +82,7 @@ def read_table(path: Path, request: Request) -> Table:
         table = sheet_table(top, header, columns, layout.whole_rows, uneven)
     for position in markers.keys() - again:
         count = plural(table.columns[position].isna().sum(), "cell")
-        table.column_notes[position] = (
-            f"{count} with {listing(markers[position])} or nothing read as missing."
-        )
+        table.column_notes[position] = f"{count} with {listing(markers[position])} or nothing read as missing."
     table.decimal = layout.decimal
     table.notes[:0] = notes
     return table

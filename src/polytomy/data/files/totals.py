@@ -56,9 +56,7 @@ def _summed_column(table: Table, rows: list[int]) -> int | None:
             continue
         if values.dtype.kind == "O":
             cells = Cells.of(values)
-            column = cells.spread(
-                numbers.parse(cells.texts, numbers.decimal_mark(cells.texts) or "."), np.nan
-            )
+            column = cells.spread(numbers.parse(cells.texts, numbers.decimal_mark(cells.texts) or "."), np.nan)
         else:
             column = values.to_numpy(float)
         column = np.nan_to_num(column, posinf=0, neginf=0)

@@ -30,7 +30,5 @@ def apply_value_labels(values: pd.Series, stored: dict[str, str], column: Column
     categories = list(dict.fromkeys(labels))
     if len(categories) < len(labels):
         shared = pd.Index(labels)
-        column.note(
-            f"codes that share a label are one category ({listing(shared[shared.duplicated()].unique())})."
-        )
+        column.note(f"codes that share a label are one category ({listing(shared[shared.duplicated()].unique())}).")
     return pd.Series(categorical(rows, labels, categories))

@@ -1,0 +1,5 @@
+import sys
+
+from polytomy.cli import main
+
+sys.exit(main())

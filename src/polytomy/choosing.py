@@ -1,0 +1,64 @@
+"""Choosing among models: `compare`, `search_trees` and its picture."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from polytomy.arguments import seed_number, whole_number
+from polytomy.data.recoding import Recoding
+from polytomy.display.progress import ProgressLine
+from polytomy.errors import PolytomyError
+from polytomy.fit import Fit
+from polytomy.model.prior import Prior
+from polytomy.model.sample import Specification
+from polytomy.model.survey import Survey
+from polytomy.posterior import loo
+
+
+def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
+    """Rank fits to the same rows by leave-one-out accuracy.
+
+    Returns:
+        The columns model, elpd, difference (from the best), se (of that difference) and weight (for stacking).
+    """
+    if not isinstance(fits, Mapping) or not fits or not all(isinstance(fit, Fit) for fit in fits.values()):
+        raise PolytomyError("compare takes a dict of names and fits, such as {'age': a, 'both': b}.")
+    return loo.compare({name: fit._fitted for name, fit in fits.items()})
+
+
+def search_trees(
+    formula: str,
+    data: Any,
+    *,
+    prior: Prior | None = None,
+    counts: str | None = None,
+    survey: Survey | None = None,
+    top: int = 250,
+    seed: int = 0,
+    progress: bool | None = None,
+    labels: Mapping[str, Mapping[Any, Any]] | None = None,
+    missing: Mapping[str, Any] | None = None,
+    encoding: str | None = None,
+) -> pd.DataFrame:
+    """The posterior probability of each outcome tree, when all are equally likely beforehand.
+
+    With no `prior`, the evidence is averaged over slope sds of 2.5, 5 and 10. The other arguments are as in `fit`.
+
+    Returns:
+        The `top` trees, best first, in the columns tree, log_evidence and probability. `attrs` holds `notes`, and
+        `groupings`: sets of categories with the probability that each is a branch of its own.
+    """
+    from polytomy.posterior.search.trees import search
+
+    recoding = Recoding.of(labels, missing, encoding)
+    specification = Specification(formula, prior or Prior(), counts=counts, survey=survey, recoding=recoding)
+    with ProgressLine(progress, "Searching") as line:
+        return search(specification, data, prior is None, whole_number("top", top, 1, 10**5), seed_number(seed), line)
+
+
+def plot_trees(table: pd.DataFrame, top: int = 3) -> Any:
+    """Draw the leading trees of `search_trees`, with the probability of each grouping."""
+    from polytomy.display.plots import trees
+
+    return trees.plot_trees(table, top)

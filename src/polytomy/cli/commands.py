@@ -1,0 +1,218 @@
+"""One function for each command. Each returns whether the fit that it rests on has converged."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from dataclasses import fields
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import polytomy
+from polytomy.atomic import check_writable, replacing
+from polytomy.cli import values
+from polytomy.data.recoding import Recoding
+from polytomy.display import text
+from polytomy.display.tables import printable, render
+from polytomy.errors import PolytomyError, require
+from polytomy.posterior.tabulation import tabulate_data
+
+_DEMO_FORMULA = "party ~ conservatism + age + education + income"
+_PICTURES = (".png", ".pdf", ".svg")
+
+
+def demo(options: Namespace) -> bool:
+    result = polytomy.fit(_DEMO_FORMULA, polytomy.datasets.anes96())
+    _show_fit(result, options)
+    if options.report or (find_spec("matplotlib") and os.access(".", os.W_OK)):
+        _write_report(result, options.report or "polytomy-demo.html")
+    elif not find_spec("matplotlib"):
+        _tell('For a report with pictures, run: pip install "polytomy[plot]"')
+    return result.converged
+
+
+def fit(options: Namespace) -> bool:
+    _check_targets([options.data], [options.save or options.cache, options.report])
+    if options.save:
+        require("h5netcdf", "save", "--save")
+    if options.report:
+        require("matplotlib", "plot", "--report")
+    result = polytomy.fit(
+        options.formula,
+        options.data,
+        tree=values.tree(options.tree),
+        reference=options.reference,
+        draws=options.draws,
+        cache=options.cache,
+        device=options.device,
+        keep_empty=options.keep_empty,
+        **_model_arguments(options),
+    )
+    if options.save:
+        result.save(options.save, data=not options.no_data)
+    _show_fit(result, options)
+    if options.report:
+        _write_report(result, options.report)
+    return result.converged
+
+
+def summary(options: Namespace) -> bool:
+    result = polytomy.load(options.fit)
+    _show_fit(result, options)
+    return result.converged
+
+
+def predict(options: Namespace) -> bool:
+    result = _loaded(options)
+    estimates = result.predict(
+        options.rows or options.data, _at(result, options), values.listed(options.by), options.weights
+    )
+    return _show_estimates(result, estimates, options)
+
+
+def effects(options: Namespace) -> bool:
+    result, variables = _loaded(options), values.changes(options.variables)
+    estimates = result.effects(
+        variables, options.data, _at(result, options), values.listed(options.by), options.weights
+    )
+    return _show_estimates(result, estimates, options)
+
+
+def crossover(options: Namespace) -> bool:
+    result, between = _loaded(options), values.listed(options.between)
+    within: Any = values.listed(options.within)
+    return _show_estimates(result, result.crossover(options.variable, between, _at(result, options), within), options)
+
+
+def check(options: Namespace) -> bool:
+    result = polytomy.load(options.fit)
+    checked = result.check()
+    if options.format == "table":
+        print(checked)
+    else:
+        _show_table(checked.shares, [*checked.findings, *checked.remarks], options)
+    return result.converged
+
+
+def report(options: Namespace) -> bool:
+    result = polytomy.load(options.fit)
+    target = options.output or options.target or str(Path(options.fit).with_suffix(".html"))
+    _check_targets([options.fit], [target])
+    _write_report(result, target)
+    return result.converged
+
+
+def tabulate(options: Namespace) -> bool:
+    recoding, by = Recoding.of(**_recoding(options)), values.listed(options.by)
+    _show_table(*tabulate_data(options.data, options.outcome, by, options.width, options.weights, recoding), options)
+    return True
+
+
+def trees(options: Namespace) -> bool:
+    _check_picture(options, [options.data])
+    top = (10 if options.format == "table" else 250) if options.top is None else options.top
+    table = polytomy.search_trees(options.formula, options.data, top=top, **_model_arguments(options))
+    _show_table(table, table.attrs["notes"], options)
+    if options.plot:
+        _write_picture(polytomy.plot_trees(table), options.plot)
+    return True
+
+
+def _recoding(options: Namespace) -> dict[str, Any]:
+    return {
+        "labels": values.labels(options.labels),
+        "missing": values.missing(options.missing),
+        "encoding": options.encoding,
+    }
+
+
+def _model_arguments(options: Namespace) -> dict[str, Any]:
+    def built(kind: type) -> Any:
+        given = {field.name: getattr(options, field.name) for field in fields(kind)}
+        given = {name: value for name, value in given.items() if value is not None}
+        return kind(**given) if given else None
+
+    chosen = {"prior": built(polytomy.Prior), "survey": built(polytomy.Survey)}
+    return chosen | {"counts": options.counts, "seed": options.seed} | _recoding(options)
+
+
+def _loaded(options: Namespace) -> polytomy.Fit:
+    _check_picture(options, [options.fit, vars(options).get("data"), vars(options).get("rows")])
+    return polytomy.load(options.fit)
+
+
+def _at(result: polytomy.Fit, options: Namespace) -> dict[str, list[Any]] | None:
+    numeric = {name for name, variable in result._fitted.model.variables.items() if variable.levels is None}
+    return values.settings(options.at, numeric) or None
+
+
+def _check_targets(inputs: Sequence[str | None], outputs: Sequence[str | None]) -> None:
+    """Before any work, and so that no output replaces an input or another output."""
+    taken = {Path(os.path.realpath(os.path.expanduser(path))) for path in inputs if path}
+    for path in filter(None, outputs):
+        if (target := check_writable(path)) in taken:
+            raise PolytomyError(f"Writing {path} would overwrite another of this command's files. Choose a new name.")
+        taken.add(target)
+
+
+def _check_picture(options: Namespace, inputs: Sequence[str | None]) -> None:
+    if options.plot and Path(options.plot).suffix.lower() not in _PICTURES:
+        raise PolytomyError(f"--plot {options.plot} must end in one of {', '.join(_PICTURES)}.")
+    _check_targets(inputs, [options.plot])
+
+
+def _tell(message: str) -> None:
+    print(printable(message), file=sys.stderr)
+
+
+def _tell_notes(notes: Sequence[str]) -> None:
+    for line in text.note_lines(notes):
+        _tell(line)
+
+
+def _show_table(table: pd.DataFrame, notes: Sequence[str], options: Namespace) -> None:
+    print(render(table if options.format in ("csv", "json") else text.readable(table), options.format))
+    _tell_notes(notes)
+
+
+def _show_fit(result: polytomy.Fit, options: Namespace) -> None:
+    asked = {"reference": options.reference, "scale": options.scale, "pairs": options.pairs}
+    if options.format != "table":
+        _show_table(result.coefficients(**asked).table(options.level, options.interval), result.notes, options)
+        return
+    print(text.fit_page(result._fitted, False, options.level, options.interval, **asked).text())
+    _tell_notes(result.notes)
+
+
+def _show_estimates(result: polytomy.Fit, estimates: polytomy.Estimates, options: Namespace) -> bool:
+    table = estimates.table(options.level, options.interval)
+    if options.format == "table":
+        print(
+            text.Page(
+                [
+                    [
+                        text.heading(estimates._answer.title, options.level, options.interval),
+                        *result._fitted.warnings,
+                    ]
+                ]
+            ).text(),
+            end="\n\n",
+        )
+    _show_table(table, estimates.notes, options)
+    if options.plot:
+        _write_picture(estimates.plot(options.level), options.plot)
+    return result.converged
+
+
+def _write_report(result: polytomy.Fit, path: str) -> None:
+    result.report(path)
+    _tell(f"Wrote {path}")
+
+
+def _write_picture(figure: Any, path: str) -> None:
+    with replacing(path) as scratch:
+        figure.savefig(scratch, format=Path(path).suffix[1:].lower(), dpi=150)
+    _tell(f"Wrote {path}")

@@ -1,0 +1,135 @@
+"""The commands and their options."""
+
+from argparse import ArgumentParser
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from polytomy.cli import values
+from polytomy.display.tables import FORMATS
+from polytomy.errors import PolytomyError
+from polytomy.posterior.coefficients import SCALES
+from polytomy.version import __version__
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise PolytomyError(f"{message}. See '{self.prog} --help'.")
+
+
+def _data(parser: ArgumentParser) -> None:
+    parser.add_argument("data", metavar="DATA", help="a CSV, Excel, Parquet, Stata, SPSS, SAS or HDF5 file")
+    repeated: dict[str, Any] = {"action": "append", "default": []}
+    parser.add_argument("--labels", metavar="COLUMN:CODE=LABEL,...", help="name codes; others go missing", **repeated)
+    parser.add_argument("--missing", metavar="COLUMN=CODE,...", help="codes that mean missing", **repeated)
+    parser.add_argument("--encoding", help="of a text file, if it is not UTF-8, UTF-16 or Windows-1252")
+
+
+def _model(parser: ArgumentParser) -> None:
+    parser.add_argument("formula", metavar="FORMULA", help='such as "vote ~ age + gender"')
+    parser.add_argument("--counts", metavar="COLUMN", help="how many times each row occurred")
+    parser.add_argument("--seed", type=int, default=0, metavar="N")
+    survey = parser.add_argument_group("survey design")
+    survey.add_argument("--weights", metavar="COLUMN", help="sampling weights")
+    survey.add_argument("--strata", metavar="COLUMN")
+    survey.add_argument("--clusters", metavar="COLUMN", help="primary sampling units")
+    survey.add_argument("--subset", metavar="COLUMN", help="true or 1 for the rows to analyse")
+    prior = parser.add_argument_group("prior")
+    prior.add_argument("--prior-intercept", dest="intercept", type=float, metavar="SD", help="default 5")
+    prior.add_argument("--prior-slopes", dest="slopes", type=values.slopes, metavar="SD", help="default 5, or 'learn'")
+    prior.add_argument("--prior-groups", dest="groups", type=float, metavar="SCALE", help="default 1")
+    switch: dict[str, Any] = {"action": "store_false", "default": None}
+    prior.add_argument("--no-standardize", dest="standardize", help="priors hold on the raw columns", **switch)
+    prior.add_argument("--no-symmetric", dest="symmetric", help="independent priors against the baseline", **switch)
+
+
+def _saved(parser: ArgumentParser) -> None:
+    parser.add_argument("fit", metavar="FIT.nc", help="a fit saved with --save")
+
+
+def _format(parser: ArgumentParser) -> None:
+    parser.add_argument("--format", choices=FORMATS, default="table")
+
+
+def _intervals(parser: ArgumentParser) -> None:
+    _format(parser)
+    parser.add_argument("--level", type=float, default=0.95, help="of the intervals (default 0.95)")
+    parser.add_argument("--interval", choices=("hdi", "eti"), default="hdi", help="highest density, or equal tails")
+
+
+def _coefficients(parser: ArgumentParser) -> None:
+    parser.add_argument("--reference", metavar="LABEL", help="the category that log odds are stated against")
+    parser.add_argument("--scale", choices=tuple(SCALES), default="log_odds")
+    parser.add_argument("--pairs", action="store_true", help="every pair of a node's branches")
+
+
+def _question(parser: ArgumentParser) -> None:
+    explanation = "set a predictor to listed values, or to FIRST:LAST[:STEP]; repeat for a grid"
+    parser.add_argument("--at", action="append", default=[], metavar="COLUMN=VALUES", help=explanation)
+    parser.add_argument("--plot", metavar="FILE", help="also draw the result, as .png, .pdf or .svg")
+
+
+def _by(parser: ArgumentParser) -> None:
+    parser.add_argument(
+        "--by", action="extend", nargs="*", metavar="COLUMN", help="within groups; alone, over all rows"
+    )
+    parser.add_argument("--weights", metavar="COLUMN", help="of the rows")
+
+
+def _population(parser: ArgumentParser) -> None:
+    parser.add_argument("--data", metavar="DATA", help="other rows than the fitted ones")
+    _by(parser)
+
+
+def build_parser() -> ArgumentParser:
+    root = _Parser(prog="polytomy", description="Bayesian regression for outcomes that are unordered categories.")
+    root.add_argument("--version", action="version", version=f"polytomy {__version__}")
+    commands = root.add_subparsers(dest="command", metavar="COMMAND", required=True)
+
+    def command(name: str, summary: str, *parts: Callable[[ArgumentParser], None]) -> ArgumentParser:
+        parser = commands.add_parser(name, help=summary, description=summary)
+        for part in parts:
+            part(parser)
+        return parser
+
+    demo = command("demo", "fit party identification in the bundled 1996 election study", _intervals, _coefficients)
+    demo.add_argument("--report", metavar="FILE.html", help="default polytomy-demo.html, if plotting is installed")
+
+    fit = command("fit", "fit a model and print its coefficients", _data, _model, _intervals, _coefficients)
+    fit.add_argument("--tree", metavar="JSON", help="""such as '["none", ["a", "b"]]'""")
+    fit.add_argument("--keep-empty", action="store_true", help="keep declared categories that nobody chose")
+    fit.add_argument("--draws", type=int, default=4000, metavar="N", help="the least number kept (default 4000)")
+    fit.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
+    fit.add_argument("--save", metavar="FIT.nc", help="save the fit, for the other commands")
+    fit.add_argument("--no-data", action="store_true", help="leave the rows out of the saved fit")
+    fit.add_argument("--cache", metavar="FIT.nc", help="reuse this fit if no input has changed")
+    fit.add_argument("--report", metavar="FILE.html", help="write a report")
+
+    command("summary", "print a saved fit's coefficients", _saved, _intervals, _coefficients)
+
+    predict = command("predict", "probabilities, by row or averaged", _saved, _question, _population, _intervals)
+    predict.add_argument("rows", nargs="?", metavar="DATA", help="the same as --data")
+
+    effects = command("effects", "average changes in probability", _saved, _question, _population, _intervals)
+    effects.add_argument("variables", nargs="*", metavar="VARIABLE[=FROM,TO]", help="by default, all")
+
+    crossover = command("crossover", "where two categories are equally likely", _saved, _question, _intervals)
+    crossover.add_argument("variable", metavar="VARIABLE")
+    crossover.add_argument("--between", nargs="+", metavar="LABEL", help="the two categories")
+    crossover.add_argument("--within", nargs="+", metavar="NUMBER", help="the range to search, low then high")
+
+    command("check", "look for faults in a saved fit", _saved, _format)
+
+    report = command("report", "write a saved fit's HTML report", _saved)
+    report.add_argument("target", nargs="?", metavar="FILE.html", help="by default, the fit's name with .html")
+    report.add_argument("-o", "--output", metavar="FILE.html", help="the same")
+
+    tabulate = command("tabulate", "observed counts and shares", _data, _by, _format)
+    tabulate.add_argument("outcome", metavar="OUTCOME")
+    tabulate.add_argument("--width", type=float, help="bin the first numeric column of --by")
+
+    trees = command("trees", "the probability of each outcome tree", _data, _model, _format)
+    trees.add_argument(
+        "--top", type=int, metavar="N", help="how many trees to list (default 10 to read, 250 otherwise)"
+    )
+    trees.add_argument("--plot", metavar="FILE", help="also draw the leading trees")
+    return root

@@ -1,0 +1,135 @@
+"""Every check of a fit, with each finding as a plain sentence and a next step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from polytomy.engine import psis
+from polytomy.engine.threads import single_threaded_blas
+from polytomy.errors import listing, plural
+from polytomy.model.sample import Sample
+from polytomy.posterior import calibration
+from polytomy.posterior.fitted import Fitted
+from polytomy.posterior.loo import cross_validate
+from polytomy.posterior.observations import Observations
+from polytomy.posterior.sensitivity import sensitivity
+
+FALSE_ALARM = 0.01  # the chance that one family of tests flags a true model
+
+
+@dataclass(frozen=True)
+class Checked:
+    findings: list[str]  # faults, each with a next step; empty if none was found
+    remarks: list[str]  # how the model does, and what was checked
+    shares: pd.DataFrame
+    calibration: pd.DataFrame
+    confusion: pd.DataFrame  # observed categories down, the most likely one out of sample across
+    accuracy: float
+    log_score: float  # mean log probability of the observed category, out of sample
+    sensitivity: pd.DataFrame | None  # None for a survey fit
+
+
+def check(fitted: Fitted) -> Checked:
+    sample = calibration.checked_rows(fitted)
+    with single_threaded_blas():
+        form, tested = _form_findings(fitted, sample)
+        calibrated, shares = calibration.calibration(fitted), calibration.shares(fitted, sample)
+        confusion, log_score, method = _out_of_sample(fitted, sample)
+    driven = None if sample.clusters else sensitivity(fitted)
+    findings = [*fitted.warnings, *form, *_calibration_findings(fitted, calibrated), *_prior_findings(driven)]
+
+    observed = confusion.sum(axis=1) / confusion.sum()
+    accuracy, baseline = (
+        float(confusion.trace() / confusion.sum()),
+        observed @ np.log(np.maximum(observed, 1e-300)),
+    )
+    remarks = [
+        f"Out of sample, the most likely category is right {accuracy:.1%} of the time; always guessing the commonest "
+        f"gives {observed.max():.1%}. The log score is {log_score:.3f}, against {baseline:.3f} for the overall shares.",
+        *method,
+        *tested,
+    ]
+    if driven is None:
+        remarks.append("Prior sensitivity is not checked, as power scaling is not valid on design-adjusted draws.")
+    if len(sample.table) < len(fitted.rows("Checking").table):
+        remarks.append(f"The checks use a random {len(sample.table):,} of the fitted rows.")
+    labels = list(fitted.model.categories)
+    table = pd.DataFrame(confusion, pd.Index(labels, name="observed"), pd.Index(labels, name="predicted"))
+    return Checked(findings, remarks, shares, calibrated, table, accuracy, log_score, driven)
+
+
+def _form_findings(fitted: Fitted, sample: Sample) -> tuple[list[str], list[str]]:
+    from polytomy.posterior.omissions import omissions
+
+    tests, untested = omissions(fitted, sample)
+    findings = []
+    for test in sorted(tests, key=lambda test: test.p_value)[:6]:
+        if test.p_value < FALSE_ALARM / len(tests):
+            names = [name if name.isidentifier() else f"`{name}`" for name in test.variables]
+            chance = f"p = {test.p_value:.1g}" if test.p_value > 1e-12 else "p < 1e-12"
+            findings.append(
+                f"The observed shares bend away from the predictions along {names[0]} ({chance}). "
+                f"Try a spline, such as cr({names[0]}, df=4), or a more flexible one if it has one."
+                if len(names) == 1
+                else f"The effect of {names[0]} differs with {names[1]} in a way that the model misses ({chance}). "
+                f"Try the interaction {names[0]} * {names[1]}."
+            )
+    curves = sum(len(test.variables) == 1 for test in tests)
+    tested = f"Tested for {plural(curves, 'missing curve')} and {plural(len(tests) - curves, 'missing interaction')}"
+    return findings, [f"{tested}; {untested:,} more were past the limit." if untested else f"{tested}."]
+
+
+def _calibration_findings(fitted: Fitted, table: pd.DataFrame) -> list[str]:
+    from scipy.special import chdtrc
+
+    size = table["count"] / calibration.design_effect(fitted)
+    variance = size * table["predicted"] * (1 - table["predicted"])
+    # One more in the variance tames bins where next to nothing is expected.
+    squares = (size * (table["observed"] - table["predicted"])) ** 2 / (variance + 1)
+    off = [
+        category
+        for category, own in squares.groupby(table["outcome"], sort=False)
+        if chdtrc(len(own), own.sum()) < FALSE_ALARM / len(fitted.model.categories)
+    ]
+    if not off:
+        return []
+    return [
+        f"The predicted probabilities of {listing(off)} are not calibrated: such rows choose them more or less often "
+        "than predicted. See fit.plot.calibration(), then try more flexible terms or another tree (search_trees)."
+    ]
+
+
+def _prior_findings(table: pd.DataFrame | None) -> list[str]:
+    if table is None or not table["prior_driven"].any():
+        return []
+    return [
+        f"The prior drives the estimates of {listing(table['term'][table['prior_driven']].unique().tolist())}. "
+        "Refit with a wider Prior to see how far they move, and report probabilities, which move far less."
+    ]
+
+
+def _out_of_sample(fitted: Fitted, sample: Sample) -> tuple[np.ndarray, float, list[str]]:
+    size = len(fitted.model.categories)
+    if sample.clusters:
+        probabilities, note = cross_validate(fitted, sample)
+        outcomes, weights, notes = fitted.model.outcomes(sample), sample.weights, [note]
+        guesses, scores = (
+            probabilities.argmax(axis=1),
+            np.log(probabilities[np.arange(len(outcomes)), outcomes]),
+        )
+    else:
+        observations = Observations.of(fitted, sample)
+        outcomes, weights = observations.outcomes, observations.weights
+
+        def block(span: slice) -> tuple[np.ndarray, ...]:
+            draws = observations.probabilities(span)
+            likelihoods = np.maximum(draws[np.arange(len(draws)), outcomes[span]], 1e-30)
+            return (draws @ (1 / likelihoods)[..., None])[..., 0].argmax(axis=1), *psis.leave_one_out(likelihoods)
+
+        guesses, scores, shapes = map(np.concatenate, zip(*observations.map(block, size)))
+        doubtful = weights[shapes > psis.reliable_k(fitted.draws.count)].sum()
+        notes = [f"These scores may flatter {plural(doubtful, 'observation')} with a high Pareto k: see fit.loo()."]
+        notes = notes if doubtful else []
+    confusion = np.bincount(outcomes.astype(np.int64) * size + guesses, weights, size * size).reshape(size, size)
+    return confusion, float(np.average(scores, weights=weights)), notes

@@ -1,0 +1,1 @@
+"""The posterior probability of each outcome tree."""

@@ -1,0 +1,98 @@
+"""Hill climbing among trees, where there are too many categories to score every split.
+
+A tree is held as its set of groupings. A move adds one, removes one, or does both.
+"""
+
+from collections.abc import Iterator
+from itertools import combinations
+
+import numpy as np
+
+from polytomy.model.tree import Branch
+from polytomy.posterior.search.scores import Scores, Split
+
+Groupings = frozenset[Branch]  # the root included
+
+_BUDGET = 4e10  # in rows * parameters**2, summed over the splits scored
+_MOST_STEPS = 60
+
+
+def climb(scores: Scores, root: Branch) -> bool:
+    """Score the splits met from three starts. Returns whether every climb reached a local best within the budget."""
+    centres = _centres(scores)
+    starts = list(dict.fromkeys([frozenset([root]), *(_clustered(centres, method) for method in ("ward", "single"))]))
+    scores.add(split for start in starts for split in _splits(start))
+
+    def height(tree: Groupings) -> float:
+        return sum(scores.evidence[split] for split in _splits(tree))
+
+    spent = 0.0
+    for tree in sorted(starts, key=height, reverse=True):
+        for _ in range(_MOST_STEPS):
+            neighbours = list(dict.fromkeys(_neighbours(tree, root, centres)))
+            new = {split for other in neighbours for split in _splits(other)} - scores.evidence.keys()
+            for split in new:
+                share = sum(scores.counts[list(branch)].sum() for branch in split) / scores.counts.sum()
+                spent += share * scores.rows * (scores.columns * (len(split) - 1)) ** 2
+            if spent > _BUDGET:
+                return False
+            scores.add(sorted(new))
+            best = max(neighbours, key=height)
+            if height(best) <= height(tree):
+                break
+            tree = best
+    return True
+
+
+def _centres(scores: Scores) -> np.ndarray:
+    """Each category's mean design row, whitened."""
+    values, axes = np.linalg.eigh(scores.gram())
+    kept = values > 1e-9 * values.max()
+    return scores.statistics / np.maximum(scores.counts, 1)[:, None] @ (axes[:, kept] / np.sqrt(values[kept]))
+
+
+def _clustered(centres: np.ndarray, method: str) -> Groupings:
+    from scipy.cluster.hierarchy import linkage
+
+    clusters = [(index,) for index in range(len(centres))]
+    for first, second in linkage(centres, method)[:, :2].astype(int):
+        clusters.append(tuple(sorted(clusters[first] + clusters[second])))
+    return frozenset(clusters[len(centres) :])
+
+
+def _children(tree: Groupings, parent: Branch) -> Split:
+    children, left = [], set(parent)
+    for grouping in sorted(tree, key=len, reverse=True):
+        if grouping != parent and left.issuperset(grouping):
+            children.append(grouping)
+            left.difference_update(grouping)
+    return tuple(sorted([*children, *((category,) for category in left)]))
+
+
+def _splits(tree: Groupings) -> list[Split]:
+    return [_children(tree, parent) for parent in tree]
+
+
+def _neighbours(tree: Groupings, root: Branch, centres: np.ndarray) -> Iterator[Groupings]:
+    def distance(pair: tuple[Branch, Branch]) -> float:
+        return float(np.linalg.norm(centres[list(pair[0])].mean(axis=0) - centres[list(pair[1])].mean(axis=0)))
+
+    def additions(base: Groupings, parent: Branch) -> Iterator[Groupings]:
+        """Group two near branches together, or all the branches but one."""
+        children = _children(base, parent)
+        if len(children) > 2:
+            for first, second in sorted(combinations(children, 2), key=distance)[: 2 * len(children)]:
+                yield base | {tuple(sorted(first + second))}
+            for child in children:
+                yield base | {tuple(category for category in parent if category not in child)}
+
+    for grouping in sorted(tree):
+        yield from additions(tree, grouping)
+        if grouping != root:
+            yield (without := tree - {grouping})
+            parent = min((other for other in without if set(grouping) < set(other)), key=len)
+            yield from additions(without, parent)
+            for moved in _children(without, parent):  # one branch into or out of the grouping
+                changed = tuple(sorted(set(grouping) ^ set(moved)))
+                if len(changed) > 1:
+                    yield without | {changed}

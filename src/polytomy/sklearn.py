@@ -1,0 +1,101 @@
+"""A scikit-learn classifier."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from polytomy.data.labels import label_text
+from polytomy.errors import PolytomyError, require
+from polytomy.estimates import Estimates
+from polytomy.fit import fit
+from polytomy.model.prior import Prior
+from polytomy.model.tree import Nested, normalise_tree
+
+require("sklearn", "sklearn", "PolytomyClassifier")
+
+from sklearn.base import BaseEstimator, ClassifierMixin  # noqa: E402
+from sklearn.utils import check_random_state  # noqa: E402
+from sklearn.utils.multiclass import check_classification_targets  # noqa: E402
+from sklearn.utils.validation import check_is_fitted, validate_data  # noqa: E402
+
+
+class PolytomyClassifier(ClassifierMixin, BaseEstimator):
+    """Bayesian softmax regression, or a tree of them, on numeric features.
+
+    Args:
+        intercept, slopes, standardize, symmetric: As in `polytomy.Prior`.
+        tree: Nested lists of classes. Classes that a training set lacks are pruned from it.
+        draws: The least number of posterior draws.
+        random_state: The seed.
+
+    Attributes:
+        classes_: The classes, in the order of the probabilities' columns.
+        fit_: The `polytomy.Fit`, whose predictors are named x0, x1 and so on.
+    """
+
+    def __init__(
+        self,
+        intercept: float = 5,
+        slopes: Any = 5,
+        standardize: bool = True,
+        symmetric: bool = True,
+        tree: Sequence[Any] | None = None,
+        draws: int = 4000,
+        random_state: Any = 0,
+    ) -> None:
+        self.intercept = intercept
+        self.slopes = slopes
+        self.standardize = standardize
+        self.symmetric = symmetric
+        self.tree = tree
+        self.draws = draws
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> "PolytomyClassifier":
+        X, y = validate_data(self, X, y, dtype=np.float64)
+        check_classification_targets(y)
+        self.classes_, codes = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise PolytomyError(f"y has one class, {self.classes_[0]!r}. A classifier needs at least two.")
+        labels = [label_text(label) for label in self.classes_.tolist()]
+        self.fit_ = fit(
+            "y ~ .",
+            _frame(X).assign(y=pd.Categorical.from_codes(codes, labels)),
+            tree=_pruned(normalise_tree(self.tree), labels),
+            prior=Prior(self.intercept, self.slopes, standardize=self.standardize, symmetric=self.symmetric),
+            draws=self.draws,
+            seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
+            progress=False,
+        )
+        return self
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        """Posterior mean probabilities, (rows, classes)."""
+        means = self._estimates(X).mean().reshape(-1, len(self.classes_))
+        return means / means.sum(axis=1, keepdims=True)
+
+    def predict_interval(self, X: Any, level: float = 0.95, interval: str = "hdi") -> np.ndarray:
+        """The lower and upper ends of each probability's interval, (rows, classes, 2)."""
+        table = self._estimates(X).table(level, interval)
+        return table[["lower", "upper"]].to_numpy().reshape(-1, len(self.classes_), 2)
+
+    def predict(self, X: Any) -> np.ndarray:
+        most_likely = self.predict_proba(X).argmax(axis=1)
+        return self.classes_[most_likely]
+
+    def _estimates(self, X: Any) -> Estimates:
+        check_is_fitted(self)
+        return self.fit_.predict(_frame(validate_data(self, X, dtype=np.float64, reset=False)))
+
+
+def _frame(features: np.ndarray) -> pd.DataFrame:
+    return pd.DataFrame(features, columns=[f"x{index}" for index in range(features.shape[1])])
+
+
+def _pruned(tree: Nested | None, labels: list[str]) -> Nested | None:
+    if tree is None:
+        return None
+    children = [_pruned(child, labels) if isinstance(child, list) else child for child in tree]
+    return [child for child in children if (child if isinstance(child, list) else child in labels)]
