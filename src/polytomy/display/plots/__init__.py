@@ -1,0 +1,92 @@
+"""The pictures of a fit. Each method returns a matplotlib Figure."""
+
+from collections.abc import Iterable, Mapping
+from types import MappingProxyType
+from typing import Any
+
+from polytomy.display.palette import Palette
+from polytomy.display.plots import curves, graph, groups, parameters, regions, reliability
+from polytomy.display.plots.canvas import Axes, Figure, plotting
+from polytomy.posterior.fitted import Fitted
+
+
+class Plots:
+    def __init__(self, fitted: Fitted, palette: Palette) -> None:
+        plotting()
+        self._fitted, self._palette = fitted, palette
+
+    @property
+    def colors(self) -> Mapping[str, str]:
+        """Each category's colour. Assign a dict to change some, in this fit's later pictures and reports."""
+        return MappingProxyType(self._palette.colors)
+
+    @colors.setter
+    def colors(self, colors: Mapping[Any, Any]) -> None:
+        self._palette.update(colors)
+
+    def curves(
+        self,
+        variable: str,
+        by: str | Iterable[str] | None = None,
+        *,
+        at: Mapping[str, Any] | None = None,
+        level: float = 0.95,
+        bins: int | None = None,
+        observed: bool = True,
+        panels: bool | None = None,
+        ax: Axes = None,
+    ) -> Figure:
+        """Each category's probability along a predictor, with a band, over the observed shares.
+
+        Args:
+            variable: The predictor. The others are averaged over, as in `predict`.
+            by: Columns whose groups each get a line style or a panel.
+            at: Predictors to hold at one value each. The observed shares are then left out.
+            level: The probability that each band holds.
+            bins: The most bins of observed shares.
+            observed: Whether to draw the observed shares.
+            panels: True for a panel for each group, or else for each category; False for a single one.
+            ax: The matplotlib Axes to draw on.
+        """
+        return curves.curves(self._fitted, self._palette, variable, by, at, level, bins, observed, panels, ax)
+
+    def regions(
+        self, x: str, y: str, *, at: Mapping[str, Any] | None = None, draws: int = 20, ax: Axes = None
+    ) -> Figure:
+        """The most likely category over two numeric predictors, with boundaries from `draws` posterior draws.
+
+        Other predictors are held at `at`, or else at their mean or their commonest level.
+        """
+        return regions.regions(self._fitted, self._palette, x, y, at, draws, ax)
+
+    def posterior(
+        self,
+        terms: Any = None,
+        outcomes: Any = None,
+        *,
+        reference: object = None,
+        scale: str = "log_odds",
+        point: str = "mean",
+        level: float = 0.95,
+        ax: Axes = None,
+    ) -> Figure:
+        """A grid of the coefficients' densities, outcome by term. `point` is "mean" or "mode"."""
+        return parameters.posterior(self._fitted, self._palette, terms, outcomes, reference, scale, point, level, ax)
+
+    def trace(self, terms: Any = None, outcomes: Any = None, *, most: int = 8) -> Figure:
+        """Chains and rank histograms of the `most` coefficients that mixed worst."""
+        return parameters.trace(self._fitted, terms, outcomes, most)
+
+    def graph(self) -> Figure:
+        """The outcome tree, and the model's diagram."""
+        return graph.graph(self._fitted, self._palette)
+
+    def calibration(self, *, ax: Axes = None) -> Figure:
+        """Observed shares against predicted probabilities: a panel for each category, or all on `ax`."""
+        from polytomy.posterior.calibration import calibration
+
+        return reliability.draw_calibration(self._fitted, self._palette, calibration(self._fitted), ax)
+
+    def groups(self, name: str | None = None, *, level: float = 0.95, ax: Axes = None) -> Figure:
+        """The estimates for each level of a group term, by default the first, beside its raw shares."""
+        return groups.groups(self._fitted, self._palette, name, level, ax)

@@ -1,0 +1,148 @@
+"""The panels, text and legend that every picture shares. matplotlib is imported on first use."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from polytomy.display.tables import printable
+from polytomy.errors import PolytomyError, require
+
+Axes = Any
+Figure = Any
+Entry = tuple[str, dict[str, Any]]  # a legend's label, and the properties of its line
+
+INK, GREY, FAINT, ALARM = "#222222", "#666666", "#e6e6e6", "#b00020"
+FONT = 9
+CHARACTER = 0.075  # a generous width at that size, in inches
+UNRELIABLE = "The sampler did not converge: these results are not reliable."
+_LEGEND_WRAP = 24
+
+
+def plotting() -> Any:
+    return require("matplotlib", "plot", "Drawing")
+
+
+def wrapped(text: object, width: int, most: int = 3) -> list[str]:
+    lines = textwrap.wrap(printable(str(text)), width, break_on_hyphens=False) or [""]
+    # The end is kept, because long labels often differ only there.
+    return lines if len(lines) <= most else [*lines[: most - 1], "…" + " ".join(lines)[1 - width :].lstrip()]
+
+
+def literal(text: object, width: int = 60, most: int = 3) -> str:
+    """Wrapped, and safe from matplotlib's reading of $...$ as mathematics."""
+    joined = "\n".join(wrapped(text, width, most))
+    return joined.replace("$", r"\$") if plotting().rcParams["text.parse_math"] else joined
+
+
+def extent(labels: Iterable[object], width: int, most: int = 3) -> tuple[float, int]:
+    """The width in inches of the widest label once wrapped, and the lines of the tallest."""
+    blocks = [wrapped(label, width, most) for label in labels] or [[""]]
+    return CHARACTER * max(len(line) for block in blocks for line in block), max(map(len, blocks))
+
+
+def percent(axis: Any, ticks: int = 5) -> None:
+    from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+    axis.set_major_locator(MaxNLocator(ticks, steps=[1, 2, 2.5, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 9):zg}%"))
+
+
+def even_columns(count: int, most: int) -> int:
+    return math.ceil(count / math.ceil(count / most))
+
+
+class Canvas:
+    """A grid of panels on a figure of its own, or the one Axes that the user gave."""
+
+    def __init__(
+        self,
+        ax: Axes = None,
+        count: int = 1,
+        columns: int = 1,
+        size: tuple[float, float] = (6.0, 3.9),
+        margin: float = 0.6,
+        **grid: Any,
+    ) -> None:
+        """`size` is one panel's and `margin` is the room for labels on the left, in inches."""
+        plotting()
+        import matplotlib.axes
+
+        from polytomy.display.plots.figure import Picture
+
+        self.borrowed, self.columns = ax is not None, columns
+        if self.borrowed:
+            if not isinstance(ax, matplotlib.axes.Axes):
+                raise PolytomyError(f"ax takes one matplotlib Axes, not {type(ax).__name__}.")
+            if count > 1:
+                raise PolytomyError(f"This picture needs {count} panels, so it cannot go on one ax. Leave ax out.")
+            self.figure, self.axes = ax.figure.figure, [ax]
+        else:
+            rows = math.ceil(count / columns)
+            inches = (max(columns * size[0] + margin, 4.5), rows * size[1] + 0.5)
+            self.figure = Picture(figsize=inches, dpi=150, layout="constrained", facecolor="white")
+            self.figure.get_layout_engine().set(w_pad=0.08, h_pad=0.05)
+            cells = self.figure.add_gridspec(rows, columns, **grid)
+            self.axes = [self.figure.add_subplot(cells[index]) for index in range(count)]
+        for own in self.axes:
+            own.spines[["top", "right"]].set_visible(False)
+            own.spines[["left", "bottom"]].set_color("#999999")
+            own.tick_params(labelsize=FONT, color="#999999", length=3)
+            own.set_axisbelow(True)
+
+    def heading(self, ax: Axes, text: str, width: int = 28) -> None:
+        # A stated y spares matplotlib from measuring the ticks at every draw.
+        ax.set_title(literal(text, width), fontsize=FONT + 0.5, loc="left", y=1, pad=5)
+
+    def label(self, x: str = "", y: str = "") -> None:
+        """Name the axes along the grid's lower and left edges."""
+        width = int(self.figure.get_figwidth() / self.columns / CHARACTER * 0.7)
+        for ax in self.axes[-self.columns :] if x else ():
+            ax.set_xlabel(literal(x, width), fontsize=FONT + 0.5)
+        for ax in self.axes[:: self.columns] if y else ():
+            ax.set_ylabel(literal(y, 40), fontsize=FONT + 0.5)
+
+    def legend(self, entries: Sequence[Entry]) -> None:
+        from matplotlib.lines import Line2D
+
+        labels = [label for label, _ in entries]
+        height = sum(0.08 + 0.14 * len(wrapped(label, _LEGEND_WRAP)) for label in labels)
+        columns = math.ceil(height / max(self.figure.get_figheight(), 4.5))
+        handles = [Line2D([], [], **properties) for _, properties in entries]
+        options = {"frameon": False, "fontsize": FONT, "ncols": columns, "handlelength": 2.4}
+        blanks = [" "] * len(entries)  # matplotlib would drop a label that starts with an underscore
+        if self.borrowed:
+            legend = self.axes[0].legend(handles, blanks, loc="center left", bbox_to_anchor=(1, 0.5), **options)
+        else:
+            legend = self.figure.legend(handles, blanks, loc="outside right center", **options)
+            shortfall = max(height / columns + 0.2 - self.figure.get_figheight(), 0)
+            self._grow(columns * (extent(labels, _LEGEND_WRAP)[0] + 0.6), shortfall)
+        for text, label in zip(legend.get_texts(), labels):
+            text.set_text(literal(label, _LEGEND_WRAP))
+
+    def finish(self, title: str, caption: Sequence[str] = (), converged: bool = True) -> Figure:
+        """On a user's Axes the title and caption are left to the user, but not the warning."""
+        if self.borrowed:
+            if not converged:
+                self.axes[0].set_title(UNRELIABLE, loc="right", color=ALARM, fontsize=FONT)
+            return self.figure
+        width = self.figure.get_figwidth()
+        heading = literal(title, int(width / 0.105)) + (
+            "" if converged else f"\n{literal(UNRELIABLE, int(width / 0.105))}"
+        )
+        left = {"x": 0.08 / width, "ha": "left"}
+        self.figure.suptitle(heading, fontsize=11, weight="bold", color=INK if converged else ALARM, **left)
+        footnote = literal(" ".join(caption), int(width / 0.062), 8)
+        if footnote:
+            self.figure.supxlabel(footnote, fontsize=8, color=GREY, **left)
+        self._grow(0, 0.2 * (heading.count("\n") + 1) + 0.14 * (footnote.count("\n") + 1))
+        return self.figure
+
+    def _grow(self, width: float, height: float) -> None:
+        self.figure.set_size_inches(self.figure.get_size_inches() + (width, height))  # noqa: RUF005  An array.
+
+
+def first_few(values: Sequence[Any], most: int, noun: str, remedy: str = "") -> tuple[list[Any], list[str]]:
+    """The leading values, and a sentence for the caption if any were left out."""
+    note = f"Only the first {most} of {len(values):,} {noun} are drawn{remedy and '; ' + remedy}."
+    return list(values[:most]), [note] if len(values) > most else []

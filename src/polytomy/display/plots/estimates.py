@@ -1,0 +1,167 @@
+"""The natural picture of each kind of answer."""
+
+import numpy as np
+import pandas as pd
+
+from polytomy import arguments
+from polytomy.display.palette import NEUTRAL, Palette, Style
+from polytomy.display.plots.canvas import Axes, Canvas, Figure, extent, first_few, percent
+from polytomy.display.plots.forest import MOST_ROWS, draw_forest, draw_intervals, draw_terms, label_rows
+from polytomy.display.plots.lines import MOST_GROUPS, draw_lines
+from polytomy.display.plots.observed import key_labels
+from polytomy.errors import PolytomyError
+from polytomy.posterior.answer import Answer
+from polytomy.posterior.coefficients import EACH_OTHER, SCALES
+from polytomy.posterior.effects import SLOPE
+from polytomy.posterior.summaries import densities
+
+Drawn = tuple[Canvas, list[str]]  # with sentences for the caption
+
+_VALUES = ["outcome", "mean", "lower", "upper"]
+_MOST_SCALES, _MOST_SINGLE_ROWS = 9, 20
+
+
+def plot(answer: Answer, palette: Palette, level: float = 0.95, ax: Axes = None) -> Figure:
+    level = arguments.probability("level", level)
+    if not len(answer):
+        raise PolytomyError("These estimates have no rows, so there is nothing to draw.")
+    key = [f"Posterior means, with {100 * level:g}% highest-density intervals."]
+    if "row" in answer.keys and len(answer) > _MOST_SINGLE_ROWS * len(palette.categories):
+        (canvas, notes), key = _stacked(answer, palette, ax), []
+    elif answer.kind == "crossover":
+        canvas, notes = _crossover(answer, level, ax)
+    else:
+        draw = {"coefficients": _coefficients, "predictions": _predictions, "effects": _effects}[answer.kind]
+        canvas, notes = draw(answer, answer.table(level), palette, ax)
+    whom = [note for note in answer.notes if note.startswith("Averaged over")]
+    converged = not any("did not converge" in note for note in answer.notes)
+    return canvas.finish(answer.title, [*key, *whom, *notes], converged)
+
+
+def _coefficients(answer: Answer, table: pd.DataFrame, palette: Palette, ax: Axes) -> Drawn:
+    odds, hidden = answer.title == SCALES["odds"], []
+    if table["term"].nunique() > MOST_ROWS and (levels := _group_levels(table)).any():
+        table, hidden = (
+            table[~levels],
+            ["The single levels of group terms are left out; plot.groups() draws them."],
+        )
+    if odds:  # a group term's sd is not a ratio
+        table = table[table["versus"] != EACH_OTHER]
+    series = [f"{outcome} vs {versus}" for outcome, versus in zip(table["outcome"], table["versus"])]
+    points = table[_VALUES].assign(row=table["term"], series=series)
+    canvas, notes = _intervals(points, palette, ax, float(odds), answer.title != SCALES["standardized"])
+    for own in canvas.axes if odds else ():
+        low, high = own.dataLim.intervalx
+        if low > 0 and high > 10 * low:
+            own.set_xscale("log")
+            own.xaxis.set_major_formatter("{x:g}")
+            own.xaxis.get_major_locator().set_params(numticks=4)
+            own.minorticks_off()
+    canvas.label(answer.title)
+    return canvas, [*notes, *hidden]
+
+
+def _group_levels(table: pd.DataFrame) -> pd.Series:
+    """The rows such as state[TX], which have an sd(state) or an sd(state:x)."""
+    scales = table["term"][table["versus"] == EACH_OTHER].unique()
+    stems = table["term"].str.partition("[")[0]
+    names = [
+        stem for stem in stems.unique() if any(scale.startswith((f"sd({stem})", f"sd({stem}:")) for scale in scales)
+    ]
+    return stems.isin(names) & (stems != table["term"])
+
+
+def _intervals(points: pd.DataFrame, palette: Palette, ax: Axes, reference: float, mixed_units: bool) -> Drawn:
+    if ax is None and mixed_units and 1 < points["row"].nunique() <= _MOST_SCALES:
+        return draw_terms(points, palette, reference), ["Each panel has its own scale."]
+    return draw_forest(points, palette, ax, reference)
+
+
+def _settings(answer: Answer, table: pd.DataFrame) -> tuple[list[str], str | None]:
+    """The `at` and `by` columns, and the numeric one, if any, that has values enough for a curve."""
+    names = [name for name in answer.keys if name not in ("term", "contrast", "outcome")]
+    counts = {name: table[name].nunique() for name in names if name != "row" and table[name].dtype.kind in "iuf"}
+    along = max(counts, key=counts.__getitem__, default=None)
+    return names, along if along is not None and counts[along] > 3 else None
+
+
+def _predictions(answer: Answer, table: pd.DataFrame, palette: Palette, ax: Axes) -> Drawn:
+    names, along = _settings(answer, table)
+    groups = key_labels(table, [name for name in names if name != along])
+    if along is not None and len(set(groups)) <= MOST_GROUPS:
+        canvas = draw_lines(table[_VALUES].assign(x=table[along], group=groups), palette, ax)
+        canvas.label(along, "Probability")
+        return canvas, []
+    rows = [label or "All rows" for label in key_labels(table, names)]
+    if "row" in names and table.duplicated(["row", "outcome"]).any():
+        rows = [f"{label} (no. {index // len(palette.categories) + 1})" for index, label in enumerate(rows)]
+    points = table[_VALUES].assign(row=rows, series=table["outcome"])
+    canvas, notes = draw_forest(points, palette, ax, probabilities=True)
+    canvas.label("Probability")
+    return canvas, notes
+
+
+def _effects(answer: Answer, table: pd.DataFrame, palette: Palette, ax: Axes) -> Drawn:
+    names, along = _settings(answer, table)
+    points = table[_VALUES].assign(**{name: 100 * table[name] for name in _VALUES[1:]})
+    changes = [
+        f"{term}: {'per unit' if contrast == SLOPE else contrast}"
+        for term, contrast in zip(table["term"], table["contrast"])
+    ]
+
+    def labels(columns: list[str]) -> list[str]:
+        return [f"{change} ({cell})" if cell else change for change, cell in zip(changes, key_labels(table, columns))]
+
+    groups = labels([name for name in names if name != along])
+    if along is not None and len(set(groups)) <= MOST_GROUPS:
+        several = len(set(groups)) > 1
+        lines = points.assign(x=table[along], group=groups)
+        canvas = draw_lines(lines, palette, ax, panels=(several and ax is None) or None, probabilities=False)
+        canvas.label(along, "Percentage points")
+        return canvas, [] if several else [f"The change is {groups[0]}."]
+    mixed_units = table["term"].nunique() > 1 and (table["contrast"] == SLOPE).any()
+    canvas, notes = _intervals(points.assign(row=labels(names), series=table["outcome"]), palette, ax, 0, mixed_units)
+    canvas.label("Percentage points")
+    return canvas, notes
+
+
+def _stacked(answer: Answer, palette: Palette, ax: Axes) -> Drawn:
+    means = answer.mean().reshape(-1, len(palette.categories))
+    means = means[~np.isnan(means[:, 0])]
+    if not len(means):
+        raise PolytomyError("Every row has a missing predictor, so there is nothing to draw.")
+    order = np.lexsort((-means.max(axis=1), means.argmax(axis=1)))
+    edges = np.linspace(0, len(means), min(len(means), 200) + 1).astype(int)
+    heights = np.add.reduceat(means[order], edges[:-1]) / np.diff(edges)[:, None]
+    canvas = Canvas(ax)
+    own, colors = canvas.axes[0], list(palette.colors.values())
+    own.stackplot(edges, np.vstack([heights, heights[-1]]).T, colors=colors, step="post", linewidth=0)
+    own.set(xlim=(0, len(means)), ylim=(0, 1))
+    percent(own.yaxis)
+    canvas.label("Rows, sorted by their most likely category", "Probability")
+    canvas.legend([(label, {"color": color, "linewidth": 7}) for label, color in palette.colors.items()][::-1])
+    return canvas, [f"Posterior means for {len(means):,} rows."]
+
+
+def _crossover(answer: Answer, level: float, ax: Axes) -> Drawn:
+    rows, notes = first_few(range(len(answer)), 30, "rows")
+    answer = answer.head(len(rows))
+    table, draws = answer.table(level), answer.draws().reshape(-1, len(rows)).T
+    labels = [
+        f"{label + ': ' if label else ''}{share:.0%} of draws cross"
+        for label, share in zip(key_labels(table, list(answer.keys)), table["p_cross"])
+    ]
+    canvas = Canvas(ax, size=(4.8, 0.7 * len(rows) + 0.7), margin=extent(labels, 34)[0])
+    own, places = canvas.axes[0], np.arange(len(rows)) + 0.3
+    crossing = {row: values[np.isfinite(values)] for row, values in enumerate(draws)}
+    shapes = {row: densities(values[None]) for row, values in crossing.items() if len(values) >= 20}
+    tallest = max((heights.max() * table["p_cross"][row] for row, (_, heights) in shapes.items()), default=1)
+    for row, (grid, heights) in shapes.items():
+        top = places[row] - 0.72 * heights[0] * table["p_cross"][row] / tallest
+        own.fill_between(grid[0], places[row], top, color=NEUTRAL, alpha=0.3, linewidth=0)
+    draw_intervals(own, table, places, Style())
+    label_rows(own, labels)
+    if not table["p_cross"].any():
+        own.set_xticks([])
+    canvas.label(answer.title.partition(" at which ")[0])
+    return canvas, ["They cover only the draws that cross within the range searched.", *notes]

@@ -1,0 +1,54 @@
+"""The partially pooled estimates of a group term, beside the groups' raw shares."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from polytomy import arguments
+from polytomy.display.palette import Palette
+from polytomy.display.plots.canvas import Axes, Figure
+from polytomy.display.plots.forest import draw_forest, most_rows
+from polytomy.display.plots.observed import areas, key_labels, observed_shares, shares_name
+from polytomy.display.sketch import PICTURE_WORK, Sketch
+from polytomy.errors import PolytomyError
+from polytomy.posterior.fitted import Fitted
+from polytomy.posterior.population import gather
+from polytomy.posterior.predictions import averaged
+
+
+def groups(
+    fitted: Fitted,
+    palette: Palette,
+    name: str | None = None,
+    level: float = 0.95,
+    ax: Axes = None,
+    work: float = PICTURE_WORK,
+) -> Figure:
+    model, level = fitted.model, arguments.probability("level", level)
+    terms = {group.name: list(group.columns) for group in model.design.groups}
+    if not terms:
+        raise PolytomyError("groups() needs a group term, such as (1 | state), and this formula has none.")
+    name = next(iter(terms)) if name is None else arguments.one_of("name", name, list(terms))
+    by, sample = terms[name], fitted.rows("groups()")
+    population, group = gather(fitted, by=by), sample.table.distinct(by)[1]
+    sizes, most = np.bincount(group, sample.weights), most_rows(len(model.categories))
+    chosen = np.argsort(sizes, kind="stable")[np.linspace(0, len(sizes) - 1, min(len(sizes), most)).astype(int)]
+    kept = np.isin(group, chosen)
+    population = replace(population, table=population.table.take(kept), weights=sample.weights[kept], notes=[])
+    sketch = Sketch.of(fitted, population, work)
+    table = averaged(sketch.fitted, sketch.population).table(level, "eti")
+    labels = key_labels(table.iloc[:, : len(by)].set_axis(by, axis=1), by)
+    points = table[["outcome", "mean", "lower", "upper"]].assign(group=labels, series=table["outcome"])
+    points = points.merge(observed_shares(fitted, sample.table, by))
+    points = points.sort_values("count", ascending=False, kind="stable")
+    rows = [f"{label} ({count:,.0f})" for label, count in zip(points["group"], points["count"])]
+    points = points.assign(row=rows, area=areas(np.sqrt(points["count"]), 60) + 8)
+    canvas, _ = draw_forest(points, palette, ax, probabilities=True, panels=ax is None)
+    canvas.label("Probability")
+    caption = [
+        f"Coloured: posterior means for each group's own members, with {100 * level:g}% intervals.",
+        f"Rings: {shares_name(fitted)}. The largest groups come first, with their counts in brackets.",
+        *([f"{most} of the {len(sizes):,} groups are drawn, of all sizes."] if len(sizes) > most else []),
+        *(["Large groups are represented by a sample of their rows."] if sketch.population.notes else []),
+    ]
+    return canvas.finish(f"Probability of {model.outcome} in each {name}", caption, fitted.record.converged)

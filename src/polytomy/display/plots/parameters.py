@@ -1,0 +1,152 @@
+"""The coefficients' draws: their densities, and their chains."""
+
+import numpy as np
+import pandas as pd
+
+from polytomy import arguments
+from polytomy.data.labels import label_text
+from polytomy.display.palette import Palette
+from polytomy.display.plots.canvas import (
+    FONT,
+    INK,
+    Axes,
+    Canvas,
+    Figure,
+    even_columns,
+    extent,
+    first_few,
+    literal,
+    percent,
+    plotting,
+)
+from polytomy.engine.diagnostics import diagnose
+from polytomy.errors import PolytomyError, suggestion
+from polytomy.posterior import summaries
+from polytomy.posterior.coefficients import SCALES, coefficients
+from polytomy.posterior.fitted import Fitted
+
+_MOST_CONTRASTS, _RANK_BINS, _MOST_STEPS = 12, 10, 1000
+
+
+def _selection(
+    fitted: Fitted, terms: object, outcomes: object, reference: object = None, scale: str = "log_odds"
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The chosen rows of the coefficient table, indexed into its draws (coefficient, chain, draw)."""
+    answer = coefficients(fitted, reference, scale, levels=terms is not None)
+    whole = keys = pd.DataFrame(answer.keys)
+    for column, given in (("term", terms), ("outcome", outcomes)):
+        if given is not None:
+            wanted, known = (
+                [label_text(value) for value in arguments.as_list(given)],
+                list(whole[column].unique()),
+            )
+            if unknown := [name for name in wanted if name not in known]:
+                raise PolytomyError(
+                    f"{column}s names {unknown[0]!r}, which has no row. {suggestion(unknown[0], known)}"
+                )
+            keys = keys[keys[column].isin(wanted)]
+    if keys.empty:
+        raise PolytomyError("terms and outcomes leave no coefficient to draw.")
+    return keys.assign(series=keys["outcome"] + " vs " + keys["versus"]), answer.draws().transpose(2, 0, 1)
+
+
+def posterior(
+    fitted: Fitted,
+    palette: Palette,
+    terms: object = None,
+    outcomes: object = None,
+    reference: object = None,
+    scale: str = "log_odds",
+    point: str = "mean",
+    level: float = 0.95,
+    ax: Axes = None,
+    most: int = 60,
+) -> Figure:
+    level, point = arguments.probability("level", level), arguments.one_of("point", point, ("mean", "mode"))
+    keys, draws = _selection(fitted, terms, outcomes, reference, scale)
+    series, notes = first_few(
+        keys["series"].unique(), min(_MOST_CONTRASTS, most // 3), "outcomes", "outcomes= picks others"
+    )
+    rows = [keys[keys["series"] == name] for name in series]
+    each, more = first_few(range(max(map(len, rows))), most // len(series), "terms", "terms= picks others")
+    columns = even_columns(len(each), 5)
+    lines = [row[start : start + columns][: len(each) - start] for row in rows for start in each[::columns]]
+    lines = [line for line in lines if len(line)]
+    size = (1.9, 1.25 + 0.16 * extent(pd.concat(lines)["term"], 22)[1])
+    canvas = Canvas(ax, len(lines) * columns, columns, size, extent(series, 18, 5)[0] + 0.2)
+    for number, line in enumerate(lines):
+        axes = canvas.axes[number * columns : (number + 1) * columns]
+        for own, (index, key) in zip(axes, line.iterrows()):
+            _draw_density(own, draws[index].reshape(1, -1), palette.style(key["outcome"]).color, point, level)
+            canvas.heading(own, key["term"], 22)
+        name = literal(line["series"].iloc[0], 18, 5)
+        axes[0].set_ylabel(name, rotation=0, ha="right", va="center", fontsize=FONT, labelpad=8)
+        for spare in axes[len(line) :]:
+            spare.remove()
+    key = f"Posterior densities, each with its {point} and {100 * level:g}% highest-density interval."
+    title = f"{SCALES[scale]} of {fitted.model.outcome}"
+    return canvas.finish(title, [key, *notes, *more], fitted.record.converged)
+
+
+def _draw_density(ax: Axes, draws: np.ndarray, color: str, point: str, level: float) -> None:
+    (grid,), (heights,) = summaries.densities(draws)
+    mean, sd, _, lower, upper = summaries.summarise(draws, level, "hdi")[0]
+    centre, heights = mean if point == "mean" else summaries.modes(draws)[0], heights / heights.max()
+    ax.fill_between(grid, heights, color=color, alpha=0.25, linewidth=0)
+    ax.plot(grid, heights, color=color, linewidth=1.2)
+    ax.plot([lower, upper], [0.04, 0.04], color=INK, linewidth=2.2, solid_capstyle="butt")
+    ax.plot([centre], [0.04], "o", color="white", markeredgecolor=INK, markersize=4, clip_on=False)
+    digits = max(1 - int(np.floor(np.log10(sd))), 0) if 0 < sd < np.inf else 2
+    form = f"z.{digits}f" if digits < 6 and abs(centre) < 1e5 else ".2g"
+    summary = f"{centre:{form}} [{lower:{form}}, {upper:{form}}]"
+    ax.text(
+        0.5,
+        0.99,
+        summary,
+        transform=ax.transAxes,
+        ha="center",
+        va="top",
+        fontsize=FONT - 1.5,
+        in_layout=False,
+    )
+    ax.set(ylim=(0, 1.3), yticks=[])
+    ax.spines["left"].set_visible(False)
+    ax.locator_params(axis="x", nbins=3)
+    ax.tick_params(labelsize=FONT - 1)
+
+
+def trace(fitted: Fitted, terms: object = None, outcomes: object = None, most: int = 8) -> Figure:
+    keys, draws = _selection(fitted, terms, outcomes)
+    most, found = arguments.whole_number("most", most, 1, 50), diagnose(draws[keys.index])
+    keys = keys.assign(ess=np.minimum(found.ess_bulk, found.ess_tail), rhat=found.rhat)
+    caption = ["Chains that agree overlap on the left, and their rank histograms follow the dashes on the right."]
+    if len(keys) > most:
+        caption.append(f"These are the {most} of {len(keys):,} coefficients with the least effective sample size.")
+        keys = keys.sort_values("ess", kind="stable", na_position="first")[:most]
+    names = keys["term"] + ": " + keys["series"]
+    size = (3.7, 1.15 + 0.17 * extent(names, 56)[1])
+    canvas = Canvas(None, 2 * len(keys), 2, size, width_ratios=(2, 1))
+    for path, ranks, (index, key) in zip(canvas.axes[::2], canvas.axes[1::2], keys.iterrows()):
+        _draw_chains(path, ranks, draws[index])
+        canvas.heading(path, names[index], 56)
+        canvas.heading(ranks, f"ESS {key['ess']:,.0f}, R-hat {key['rhat']:.3f}")
+    for own, label in zip(canvas.axes[-2:], ("Draw", "Rank among all draws")):
+        own.set_xlabel(label, fontsize=FONT + 0.5)
+    return canvas.finish("Chains and ranks", caption, fitted.record.converged)
+
+
+def _draw_chains(path: Axes, ranks: Axes, chains: np.ndarray) -> None:
+    count, length = chains.shape
+    bins = np.argsort(np.argsort(chains, axis=None)).reshape(count, length) * _RANK_BINS // chains.size
+    steps, edges = np.arange(0, length, -(-length // _MOST_STEPS)), np.linspace(0, 1, _RANK_BINS + 1)
+    colors = plotting().colormaps["cividis"](np.linspace(0, 0.85, count))
+    for chain, own, color in zip(chains, bins, colors):
+        path.plot(steps, chain[steps], color=color, linewidth=0.4, alpha=0.7)
+        shares = np.bincount(own, minlength=_RANK_BINS) / length
+        ranks.plot(edges, [*shares, shares[-1]], drawstyle="steps-post", color=color, linewidth=0.7, alpha=0.8)
+    ranks.axhline(1 / _RANK_BINS, color=INK, linewidth=0.9, linestyle="--")
+    ranks.set(xlim=(0, 1), ylim=(0, max(2 / _RANK_BINS, 1.05 * ranks.dataLim.y1)))
+    ranks.set_xticks([0, 1], ["lowest", "highest"])
+    percent(ranks.yaxis, 2)
+    path.margins(x=0)
+    path.locator_params(nbins=4)

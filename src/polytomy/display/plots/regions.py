@@ -1,0 +1,120 @@
+"""The most likely category over the plane of two predictors, and where the boundaries might lie."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from polytomy import arguments
+from polytomy.display.palette import DASHES, Palette
+from polytomy.display.plots.canvas import INK, Axes, Canvas, Entry, Figure
+from polytomy.display.plots.curves import single_values
+from polytomy.display.plots.observed import areas
+from polytomy.display.sketch import held_note, systematic, typical
+from polytomy.errors import PolytomyError
+from polytomy.model.model import Model
+from polytomy.model.tree import Node
+from polytomy.posterior.averaging import make_predictor
+from polytomy.posterior.fitted import Fitted
+from polytomy.posterior.population import make_grid, predictor_name
+
+_SIDE, _SHADING_DRAWS, _MOST_POINTS = 120, 200, 1500
+
+
+def regions(
+    fitted: Fitted,
+    palette: Palette,
+    x: str,
+    y: str,
+    at: Mapping[str, Any] | None = None,
+    draws: int = 20,
+    ax: Axes = None,
+) -> Figure:
+    model, draws = fitted.model, arguments.whole_number("draws", draws, 0, 100)
+    across, up = _axis(model, x), _axis(model, y)
+    if x == y:
+        raise PolytomyError(f"regions needs two different predictors, not {x!r} twice.")
+    held = typical(fitted, [name for name in model.variables if name not in (x, y)])
+    held |= single_values(model, at, [x, y])
+    grid = make_grid(model, {y: up, x: across} | held)
+    canvas = Canvas(ax, size=(5.0, 4.7))
+    own, unseen = canvas.axes[0], model.design.unseen_levels(grid)
+
+    predictor, _ = make_predictor(replace(fitted, draws=fitted.draws.thinned(_SHADING_DRAWS)), 0, unseen)
+    rows = predictor.design(grid)
+    means = predictor.means(rows).T.reshape(-1, _SIDE, _SIDE)
+    for category, lead in _leads(means):
+        color = palette.colors[model.categories[category]]
+        own.contourf(across, up, lead, [0, np.inf], colors=[color], alpha=0.16, antialiased=True)
+
+    entries: list[Entry] = [
+        (label, {"color": color, "marker": palette.style(label).marker, "linestyle": ""})
+        for label, color in palette.colors.items()
+    ]
+    caption = ["Shading: the most likely category."]
+    if draws:
+        surfaces = replace(predictor, draws=fitted.draws.thinned(draws)).by_row(rows)
+        surfaces = surfaces.transpose(2, 1, 0).reshape(-1, *means.shape)
+        nodes = model.tree.nodes
+        for index, node in enumerate(nodes):
+            dashes = DASHES[index] if len(nodes) <= len(DASHES) else "-"
+            _draw_boundaries(own, across, up, surfaces, node, dashes)
+            if 1 < len(nodes) <= len(DASHES):
+                split = " | ".join(map(model.tree.name, node.branches))
+                entries.append((split, {"color": INK, "linestyle": dashes, "linewidth": 1}))
+        lines = "where each split's leading branches are level" if len(nodes) > 1 else "its boundaries"
+        caption.append(f"Lines: {lines}, in {len(surfaces)} posterior draws.")
+    caption += _draw_points(own, fitted, palette, x, y) + held_note(held)
+    own.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
+    canvas.label(x, y)
+    canvas.legend(entries)
+    return canvas.finish(f"Most likely {model.outcome} by {x} and {y}", caption, fitted.record.converged)
+
+
+def _axis(model: Model, name: str) -> np.ndarray:
+    variable = model.variables[predictor_name(model, name, "regions")]
+    if variable.levels is not None or variable.low == variable.high:
+        raise PolytomyError(f"regions needs numbers that vary, and {name!r} is not one. Use curves(by={name!r}).")
+    # Past the data, a term such as log(x) might not be defined.
+    factors = model.specification.formula.factors
+    margin = 0.03 * (variable.high - variable.low) * all(f.bare for f in factors if name in f.variables)
+    return np.linspace(variable.low - margin, variable.high + margin, _SIDE)
+
+
+def _leads(masses: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
+    """Each one that leads anywhere, and its log odds against its nearest rival: zero on the boundary."""
+    logs = np.log(np.maximum(masses, np.finfo(float).tiny))
+    second, first = np.partition(logs, -2, axis=0)[-2:]
+    for index in np.unique(logs.argmax(axis=0)):
+        yield index, logs[index] - np.where(logs[index] == first, second, first)
+
+
+def _draw_boundaries(
+    ax: Axes, across: np.ndarray, up: np.ndarray, surfaces: np.ndarray, node: Node, dashes: str
+) -> None:
+    from contourpy import contour_generator  # it comes with matplotlib
+    from matplotlib.collections import LineCollection
+
+    lines: list[Any] = []
+    for surface in surfaces:
+        leads = list(_leads(np.stack([surface[list(branch)].sum(axis=0) for branch in node.branches])))
+        for _, lead in leads[: 1 if len(node.branches) == 2 else None]:
+            lines += contour_generator(across, up, lead).lines(0)
+    alpha = 0.4 if len(node.branches) == 2 else 0.16  # with more, each boundary is drawn from both sides
+    ax.add_collection(LineCollection(lines, colors=INK, linewidths=0.6, linestyles=dashes, alpha=alpha))
+
+
+def _draw_points(ax: Axes, fitted: Fitted, palette: Palette, x: str, y: str) -> list[str]:
+    if (sample := fitted.sample) is None:
+        return []
+    chosen, weights = systematic(sample.weights, _MOST_POINTS)
+    table, outcomes = sample.table.take(chosen), fitted.model.outcomes(sample)[chosen]
+    even = np.ptp(weights) == 0
+    sizes = areas(weights, (18 if len(chosen) < 600 else 10) if even else 60)
+    for category, label in enumerate(fitted.model.categories):
+        style, own = palette.style(label), outcomes == category
+        paint = {"color": style.color, "marker": style.marker, "edgecolors": "white", "linewidths": 0.3}
+        ax.scatter(table[x][own], table[y][own], sizes[own], zorder=3, clip_on=False, **paint)
+    which = "the fitted rows" if len(chosen) == len(sample.table) else f"a sample of {len(chosen):,} fitted rows"
+    return [f"Points: {which}{'' if even else ', sized by weight'}."]
