@@ -1,0 +1,173 @@
+"""One self-contained HTML file about a fit, for a colleague to read."""
+
+import base64
+import html
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+
+from polytomy.atomic import PathLike, check_writable, replacing
+from polytomy.display import sentences, text
+from polytomy.display.palette import Palette
+from polytomy.display.plots import curves, estimates, graph, groups, parameters, regions, reliability
+from polytomy.display.plots.canvas import Figure, plotting
+from polytomy.display.sketch import population_for
+from polytomy.display.tables import printable, render
+from polytomy.errors import PolytomyError, listing
+from polytomy.posterior.checks import check
+from polytomy.posterior.fitted import Fitted
+from polytomy.posterior.predictions import averaged
+from polytomy.version import __version__
+
+Section = Callable[[Fitted, Palette], Iterator[str]]
+
+_WORK = 1e8  # probabilities computed for one picture
+_MOST_CURVES, _MOST_GROUP_TERMS, _LONG_TABLE = 4, 2, 40
+_POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+
+
+def write_report(fitted: Fitted, palette: Palette, path: PathLike) -> None:
+    plotting()
+    check_writable(path)
+    sections = {title: body for title, part in _SECTIONS.items() if (body := _written(part, fitted, palette))}
+    anchors = {title: title.lower().replace(" ", "-") for title in sections}
+    style = files("polytomy.display").joinpath("report.css").read_text("utf-8")
+    lines = [
+        '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">',
+        '<meta name="viewport" content="width=device-width, initial-scale=1">',
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
+        _tag("title", fitted.model.specification.text),
+        f"<style>\n{style}</style>\n</head>\n<body>",
+        _tag("h1", fitted.model.specification.text),
+        *(_tag("p", warning, "alarm") for warning in fitted.warnings),
+        "<nav>" + "".join(f'<a href="#{anchors[title]}">{title}</a>' for title in sections) + "</nav>",
+        *(f'<section id="{anchors[title]}">\n<h2>{title}</h2>\n{body}\n</section>' for title, body in sections.items()),
+        f"<footer>Made with polytomy {__version__}, seed {fitted.record.seed}.</footer>\n</body>\n</html>\n",
+    ]
+    with replacing(path) as scratch:
+        scratch.write_text("\n".join(lines), encoding="utf-8")
+
+
+def _written(section: Section, fitted: Fitted, palette: Palette) -> str:
+    """A question that this model cannot answer costs the rest of its section, not the report."""
+    parts = []
+    try:
+        for part in section(fitted, palette):
+            parts.append(part)
+    except PolytomyError as error:
+        parts.append(_tag("p", f"Not shown: {error}", "aside"))
+    return "\n".join(parts)
+
+
+def _tag(name: str, content: str, kind: str = "") -> str:
+    attribute = f' class="{kind}"' if kind else ""
+    return f"<{name}{attribute}>{html.escape(printable(content))}</{name}>"
+
+
+def _bullets(items: Iterable[str]) -> str:
+    return f"<ul>{''.join(_tag('li', item) for item in items)}</ul>"
+
+
+def _folded(summary: str, content: str) -> str:
+    return f"<details>{_tag('summary', summary)}{content}</details>"
+
+
+def _picture(figure: Figure, description: str) -> str:
+    width, height = np.round(100 * figure.get_size_inches()).astype(int)
+    source = "data:image/png;base64," + base64.b64encode(figure.png(150)).decode()
+    size = f'width="{width}" height="{height}"'
+    return f'<figure><img alt="{html.escape(printable(description))}" {size} src="{source}"></figure>'
+
+
+def _fitted(fitted: Fitted, palette: Palette) -> Iterator[str]:
+    model, sample = fitted.model, fitted.sample
+    yield _bullets(text.description(fitted))
+    if sample is None:
+        yield _tag("p", "This fit holds no rows, so there are no observed shares and no checks.", "aside")
+        return
+    outcomes, size = model.outcomes(sample), len(model.categories)
+    weights = np.bincount(outcomes, sample.weights, size)
+    weighted = model.specification.survey and model.specification.weights
+    counts = np.bincount(outcomes, minlength=size) if weighted else weights
+    shares = {"share": weights / weights.sum()}
+    yield render(pd.DataFrame({"category": model.categories, "observations": counts} | shares), "html")
+    if weighted:
+        yield _tag("p", f"Shares are weighted by {weighted!r}.", "aside")
+
+
+def _notes(fitted: Fitted, palette: Palette) -> Iterator[str]:
+    if fitted.record.notes:
+        yield _bullets(fitted.record.notes)
+
+
+def _effects(fitted: Fitted, palette: Palette) -> Iterator[str]:
+    if story := sentences.tell(fitted, 3 * _WORK):
+        yield _tag("p", "Each comparison changes one predictor and leaves the others as they are.")
+        yield _bullets(story.sentences)
+        yield _tag("p", " ".join([*story.notes, "These are associations, and need not be causes."]), "aside")
+        answer = replace(story.answer, notes=fitted.warnings)
+        yield _picture(estimates.plot(answer, palette), "Effects in percentage points, with intervals")
+        yield _folded("Table of effects, in percentage points", render(story.table, "html"))
+
+
+def _probabilities(fitted: Fitted, palette: Palette) -> Iterator[str]:
+    model, names = fitted.model, sentences.predictors(fitted.model)
+    most = _MOST_CURVES if len(model.categories) <= 8 else 2
+    for name in names[:most]:
+        yield _picture(curves.curves(fitted, palette, name, work=_WORK), f"Probabilities by {name}")
+    if names[most:]:
+        yield _tag("p", f"Not drawn: {listing(names[most:])}. plot.curves() draws any of them.", "aside")
+    if len(names) == 2 and all(model.variables[name].levels is None for name in names):
+        yield _picture(regions.regions(fitted, palette, names[0], names[1]), "The most likely category")
+    if not names and not model.design.groups:
+        answer = averaged(fitted, population_for(fitted, {}, []))
+        yield _picture(estimates.plot(replace(answer, notes=fitted.warnings), palette), "Each category's probability")
+
+
+def _groups(fitted: Fitted, palette: Palette) -> Iterator[str]:
+    names = list(dict.fromkeys(group.name for group in fitted.model.design.groups)) if fitted.sample else []
+    for name in names[:_MOST_GROUP_TERMS]:
+        yield _picture(groups.groups(fitted, palette, name, work=_WORK), f"Estimates and raw shares by {name}")
+    if others := names[_MOST_GROUP_TERMS:]:
+        yield _tag("p", f"Not drawn: {listing(others)}. plot.groups() draws any of them.", "aside")
+
+
+def _checks(fitted: Fitted, palette: Palette) -> Iterator[str]:
+    if fitted.sample is not None:
+        checked = check(fitted)
+        yield text.check_page(checked).html()
+        picture = reliability.draw_calibration(fitted, palette, checked.calibration, most=12)
+        yield _picture(picture, "Observed shares against predicted probabilities")
+
+
+def _coefficients(fitted: Fitted, palette: Palette) -> Iterator[str]:
+    yield _tag("p", "Log odds of outcome against versus, with 95% highest-density intervals.")
+    table = text.summary_table(fitted)
+    whole = render(table, "html")
+    yield _folded(f"Table of all {len(table):,} coefficients", whole) if len(table) > _LONG_TABLE else whole
+    yield _picture(parameters.posterior(fitted, palette, most=24), "Posterior densities of the coefficients")
+
+
+def _model(fitted: Fitted, palette: Palette) -> Iterator[str]:
+    yield _picture(graph.graph(fitted, palette), "The outcome tree, the priors and the likelihood")
+
+
+def _convergence(fitted: Fitted, palette: Palette) -> Iterator[str]:
+    yield _tag("p", text.convergence(fitted), "" if fitted.record.converged else "alarm")
+    yield _picture(parameters.trace(fitted, most=3), "Chains and rank histograms")
+
+
+_SECTIONS: dict[str, Section] = {
+    "What was fitted": _fitted,
+    "Notes": _notes,
+    "Effects": _effects,
+    "Probabilities": _probabilities,
+    "Groups": _groups,
+    "Checks": _checks,
+    "Coefficients": _coefficients,
+    "Model": _model,
+    "Convergence": _convergence,
+}
