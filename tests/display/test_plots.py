@@ -98,6 +98,13 @@ def test_region_boundaries_lie_where_two_categories_lead_together():
     )
 
 
+def test_rows_on_a_coarse_scale_are_jittered():
+    figure = polytomy.fit("y ~ x + step", DATA, draws=1000).plot.regions("x", "step")
+    moves = drawn(figure.axes[0], PathCollection)[0].get_offsets() - DATA.query("y == 'a'")[["x", "step"]].values
+    assert not moves[:, 0].any() and 0 < np.abs(moves[:, 1]).max() < 0.1
+    assert "jittered" in figure.get_supxlabel()
+
+
 def test_a_tree_gets_each_splits_even_line():
     fit = polytomy.fit("y ~ x + z", DATA, tree=["a", ["b", "c"]], draws=1000)
     splits = drawn(fit.plot.regions("x", "z").axes[0], LineCollection)

@@ -110,11 +110,22 @@ def _draw_points(ax: Axes, fitted: Fitted, palette: Palette, x: str, y: str) -> 
         return []
     chosen, weights = systematic(sample.weights, _MOST_POINTS)
     table, outcomes = sample.table.take(chosen), fitted.model.outcomes(sample)[chosen]
-    even = np.ptp(weights) == 0
-    sizes = areas(weights, (18 if len(chosen) < 600 else 10) if even else 60)
+    rng = np.random.default_rng(0)
+    across, up = (_jittered(np.asarray(table[name], float), rng) for name in (x, y))
+    even = np.ptp(sample.weights) == 0
+    sizes = np.full(len(chosen), 18 if len(chosen) < 600 else 10) if even else areas(weights, 60)
     for category, label in enumerate(fitted.model.categories):
         style, own = palette.style(label), outcomes == category
         paint = {"color": style.color, "marker": style.marker, "edgecolors": "white", "linewidths": 0.3}
-        ax.scatter(table[x][own], table[y][own], sizes[own], zorder=3, clip_on=False, **paint)
+        ax.scatter(across[own], up[own], sizes[own], zorder=3, clip_on=False, **paint)
     which = "the fitted rows" if len(chosen) == len(sample.table) else f"a sample of {len(chosen):,} fitted rows"
-    return [f"Points: {which}{'' if even else ', sized by weight'}."]
+    moved = (across != table[x]).any() or (up != table[y]).any()
+    return [f"Points: {which}{'' if even else ', sized by weight'}{', jittered' if moved else ''}."]
+
+
+def _jittered(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Rows on a scale of few steps would hide each other."""
+    steps = np.unique(values)
+    if not 1 < len(steps) <= min(30, len(values) / 3):
+        return values
+    return values + rng.uniform(-1, 1, len(values)) * min(0.3 * np.diff(steps).min(), 0.025 * np.ptp(steps))

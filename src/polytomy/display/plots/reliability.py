@@ -31,7 +31,8 @@ def draw_calibration(fitted: Fitted, palette: Palette, table: pd.DataFrame, ax: 
         if ax is None:
             canvas.heading(own, outcome, 22)
     for own in canvas.axes:
-        top = min(1.05 * own.dataLim.max.max(), 1)
+        top = 1.05 * own.dataLim.max.max()
+        top = 1 if top > 0.8 else top
         own.plot([0, top], [0, top], color=GREY, linewidth=0.8, linestyle="--", zorder=1)
         own.set(xlim=(0, top), ylim=(0, top))
         percent(own.xaxis, 3)
