@@ -67,6 +67,12 @@ class FixedSampler:
         self._state = state
         return to_host(draws), continued
 
+    def adapt_again(self, draws: np.ndarray) -> None:
+        """Warm-up can miss a long tail or a stiff corner that these later draws (count, parameters) have met."""
+        self._independence.works = False
+        self._hamiltonian.grow_careful()
+        self._state, _ = self._window(self._refit(draws), _WINDOWS[2])
+
     def _adopt(self, gaussian: Gaussian) -> None:
         dtype = self._likelihood.dtype if len(gaussian.centre) > 128 else np.float64
         self._gaussian = Gaussian(self._xp.asarray(gaussian.centre), self._xp.asarray(gaussian.root, dtype))
@@ -106,7 +112,6 @@ class FixedSampler:
                 break
             state = self._refit(draws)
         state, _ = self._window(state, 8 if hamiltonian.steps < 2.2 else 20, settled=3)
-        hamiltonian.divergences = 0
         return state
 
     def _window(self, state: State, length: int, settled: int = 0) -> tuple[State, np.ndarray]:

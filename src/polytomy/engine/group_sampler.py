@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polytomy.engine.fixed_sampler import Tick
-from polytomy.engine.hamiltonian import Hamiltonian, State
+from polytomy.engine.hamiltonian import QUARTER_TURN, Hamiltonian, State
 from polytomy.engine.likelihood import Curvature, Likelihood
 from polytomy.engine.mode import Mode, find_mode
 from polytomy.engine.normal_prior import NormalPrior
@@ -51,7 +51,7 @@ class GroupSampler:
             rng,
             tick,
         )
-        self._hamiltonian = Hamiltonian(rng, acceptance=0.8)
+        self._hamiltonian = Hamiltonian(rng, acceptance=0.8, most_steps=24)
         self._proposal = ScoreProposal.standard(len(prior.scale_priors))
         self._interweave = False
         self._start()
@@ -70,6 +70,15 @@ class GroupSampler:
             draws[:, index, :size], draws[:, index, size:] = self._state.position, self._frame.scales
             self._tick(1)
         return draws, True
+
+    def adapt_again(self, draws: np.ndarray) -> None:
+        """Warm-up can miss a long tail, or very large scales, that these later draws (count, width) have met."""
+        size = self._likelihood.parameters
+        self._interweave = True
+        self._hamiltonian.grow_careful()
+        self._hamiltonian.turn = min(1.3 * self._hamiltonian.turn, 2 * QUARTER_TURN)
+        self._refit(draws[:, :size], np.log(draws[:, size:]))
+        self._window(_WINDOWS[1])
 
     def _start(self) -> None:
         """Alternate between the coefficients' mode and the stand-in's best scales."""
@@ -95,14 +104,16 @@ class GroupSampler:
             self._interweave = self._hamiltonian.steps > 2.5 or self._proposal.angle < 1.3
             if window > _WINDOWS[0] and not self._interweave:
                 break
-            sample = positions[:: len(positions) // 128 * 2 + 1]
-            self._expand(sample, self._likelihood.curvature(sample), log_scales.mean(axis=0), self._widths())
-            self._proposal.refit(self._marginals.scores(log_scales))
-            self._frame = self._frame_at(self._frame.scales)
-            self._state = self._evaluate(self._frame, self._whiten(self._frame, self._state.position))
+            self._refit(positions, log_scales)
         else:
             self._proposal.refit(self._marginals.scores(self._window(_WINDOWS[-1])[1]))
-        self._hamiltonian.divergences = 0
+
+    def _refit(self, positions: np.ndarray, log_scales: np.ndarray) -> None:
+        sample = positions[:: len(positions) // 128 * 2 + 1]
+        self._expand(sample, self._likelihood.curvature(sample), log_scales.mean(axis=0), self._widths())
+        self._proposal.refit(self._marginals.scores(log_scales))
+        self._frame = self._frame_at(self._frame.scales)
+        self._state = self._evaluate(self._frame, self._whiten(self._frame, self._state.position))
 
     def _window(self, length: int) -> tuple[np.ndarray, np.ndarray]:
         positions, scales = [], []

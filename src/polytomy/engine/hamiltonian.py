@@ -16,7 +16,7 @@ import numpy as np
 from polytomy.engine.devices import Array
 
 QUARTER_TURN = math.pi / 2
-_MOST_STEPS = 256
+_AT_WALLS = 0.3
 _DIVERGENT = 1000.0
 
 
@@ -44,6 +44,7 @@ class Hamiltonian:
     step: float = QUARTER_TURN
     turn: float = QUARTER_TURN  # the typical length of a trajectory
     acceptance: float = 0.85  # what `tune` aims for
+    most_steps: int = 256
     divergences: int = 0
 
     @property
@@ -56,7 +57,7 @@ class Hamiltonian:
         jitter, luck, caution = self.rng.random((3, chains))
         # Jittered lengths avoid periodic orbits, and the odd short step frees a chain from a stiff corner.
         length = self.turn * (1 + (self.rng.random() - 0.4) * (0.2 if self.steps < 3 else 0.8))
-        steps = min(max(int(length / self.step + self.rng.random()), 1), _MOST_STEPS)
+        steps = min(max(int(length / self.step + self.rng.random()), 1), self.most_steps)
         angle = min(length / steps, 1.5 * self.step) * (0.85 + 0.3 * jitter)
         angle = self.xp.asarray(np.where(caution < 0.04, 0.35 * angle, angle)[:, None])
         cosine, sine, kick = np.cos(angle), np.sin(angle), np.tan(angle / 2)
@@ -76,8 +77,15 @@ class Hamiltonian:
         chance = np.exp(-np.maximum(error, 0))
         return moved.where(self.xp.asarray(luck) < chance, state), chance
 
+    def grow_careful(self) -> None:
+        """Halve the rate of rejections that `tune` aims for."""
+        self.acceptance = min((1 + self.acceptance) / 2, 0.96)
+        self.step *= 0.7
+
     def tune(self, chance: Array, iteration: int) -> None:
-        """Robbins-Monro on the log step."""
+        """Robbins-Monro on the log step. Divergences while tuning are not counted."""
         gain = 1.5 / (1 + iteration) ** 0.6
-        self.step *= math.exp(gain * (float(chance.mean()) - self.acceptance))
-        self.step = min(max(self.step, 1e-4), self.turn)
+        # A wall that even the most steps cannot resolve is better met with bold moves, most of which fail.
+        wanted = self.acceptance if self.steps < self.most_steps else _AT_WALLS
+        self.step *= math.exp(gain * (float(chance.mean()) - wanted))
+        self.step, self.divergences = min(max(self.step, 1e-5), self.turn), 0

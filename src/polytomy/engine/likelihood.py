@@ -41,11 +41,6 @@ class Curvature:
         return self.times(np.eye(len(self.dense) + len(self.cross))) if len(self.cross) else self.dense
 
 
-def precision_for(totals_squared: float) -> type:
-    """Rounding moves the log likelihood by about 1e-7 times the root of the summed squared counts."""
-    return np.float32 if totals_squared < 1e9 else np.float64
-
-
 class Likelihood:
     def __init__(self, store: Store, layout: Layout, logits: int, dtype: type, xp: ModuleType = np) -> None:
         self.store, self.layout, self.logits, self.dtype, self.xp = store, layout, logits, dtype, xp

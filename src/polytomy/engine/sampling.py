@@ -16,6 +16,8 @@ Sampler = FixedSampler | GroupSampler
 LEAST_LENGTH = 250  # shorter chains fail the R-hat limit by noise alone
 MOST_RUNS = 64  # the bound: a node runs at most this many times its first length
 _MOST_KEPT = 4  # times the first length; longer runs are thinned
+_WORTH_ADAPTING, _WORTH_RESTARTING = 1.8, 4.0  # how many times too few the effective draws are
+_MOST_ADAPTATIONS = 4  # tuning must end, for the chains to keep their distribution
 _MOST_ELEMENTS = 30_000_000
 
 
@@ -54,22 +56,30 @@ class _Trace:
     def __init__(self, sampler: Sampler, length: int) -> None:
         self._sampler, self._stride, self._length = sampler, 1, length
         self.draws, _ = sampler.run(length)
-        self.iterations = length
+        self.iterations, self._adaptations = length, 0
         self._most = length * min(max(_MOST_ELEMENTS // self.draws.size, 2), _MOST_KEPT)
 
-    def extend(self, iterations: int) -> None:
+    def extend(self, iterations: int, shortfall: float) -> None:
+        if shortfall > _WORTH_ADAPTING and self._adaptations < _MOST_ADAPTATIONS:
+            self._adaptations += 1
+            recent = self.draws[:, -1 :: -max(self.draws.shape[1] // 64, 1)][:, ::-1]
+            self._sampler.adapt_again(recent.transpose(1, 0, 2).reshape(-1, recent.shape[2]))
+            if shortfall > _WORTH_RESTARTING:
+                self._restart()
+                return
         for _ in range(-(-iterations // self._piece)):
             more, continued = self._sampler.run(self._piece)
             self.iterations += more.shape[1]
             if not continued:
-                self.draws, self._stride = (
-                    np.concatenate([more, self._sampler.run(self._length)[0]], axis=1),
-                    1,
-                )
+                self._restart()
                 return
             self.draws = np.concatenate([self.draws, more[:, self._stride - 1 :: self._stride]], axis=1)
             if self.draws.shape[1] > self._most:
                 self.draws, self._stride = self.draws[:, ::-2][:, ::-1].copy(), 2 * self._stride
+
+    def _restart(self) -> None:
+        self.draws, self._stride = self._sampler.run(self._length)[0], 1
+        self.iterations += self._length
 
     @property
     def _piece(self) -> int:
@@ -102,4 +112,4 @@ def sample(
             more = trace.iterations * float(np.clip(np.nan_to_num(1.1 * shortfall - 1, nan=2), 0.3, 2))
             more = min(more, MOST_RUNS * length - trace.iterations)
             progress.plan(more)
-            trace.extend(max(int(more), 1))
+            trace.extend(max(int(more), 1), shortfall)

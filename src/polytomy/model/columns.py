@@ -83,6 +83,16 @@ class Columns:
     def dense_count(self) -> int:
         return sum(self.width(piece) for piece in self.pieces if not (piece.indexed and self.form == "sampled"))
 
+    @cached_property
+    def cancellation(self) -> float:
+        """By about what factor columns that could not be centred, such as years, magnify rounding errors."""
+        offsets = [1.0]
+        for piece in self.pieces:
+            loose = [f for f, how in zip(piece.factors, piece.treatment) if how == _SCALED or self.form == "raw"]
+            codings = [self.codings[factor] for factor in loose if not self.codings[factor].levels]
+            offsets.append(math.prod(1 + abs(coding.means[0]) / coding.spread for coding in codings))
+        return max(offsets)
+
     def conversion(self, form: str) -> np.ndarray:
         """The matrix that turns coefficients on the columns of `rows` into coefficients on those of `form`."""
         source, target = self._in_atoms(self.form), self._in_atoms(form)

@@ -88,6 +88,16 @@ class Design:
             groups.append(combinations(table, group.columns)[0])
         return cls(formula, prior, {"learned": learned, "codings": list(map(asdict, codings)), "groups": groups})
 
+    @property
+    def cancellation(self) -> float:
+        return max(columns.cancellation for columns in (self.fixed, *(group.varying for group in self.groups)))
+
+    def precision(self, totals_squared: float) -> type:
+        """The float type for sampling. Rounding moves the log likelihood by about 1e-7 times the root of
+        the cells' summed squared counts.
+        """
+        return np.float32 if totals_squared * self.cancellation**2 < 1e9 and self.cancellation < 50 else np.float64
+
     @cached_property
     def locality(self) -> tuple[str, ...]:
         """Sorting rows by these columns makes each block touch few of the indexed columns."""

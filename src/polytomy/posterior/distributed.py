@@ -13,7 +13,6 @@ import pandas as pd
 from polytomy.data.frames import load, wanted_columns
 from polytomy.engine.blocks import Block, Store
 from polytomy.engine.dask_store import DaskStore
-from polytomy.engine.likelihood import precision_for
 from polytomy.engine.sampling import Progress
 from polytomy.engine.threads import single_threaded_blas
 from polytomy.errors import PolytomyError
@@ -52,7 +51,7 @@ def fit(specification: Specification, frame: Any, options: Options, cache: objec
     with single_threaded_blas():
         model, learned = Model.learn(specification, sketch.marginal)
         check_memory(model, options, rows=0)
-        dtype, shared = precision_for(sum(squares)), dask.delayed(model, traverse=False)
+        dtype, shared = model.design.precision(sum(squares)), dask.delayed(model, traverse=False)
         blocks = dask.persist(*(dask.delayed(_blocks)(shared, part, dtype) for part in selected))
         del selected
         stores: list[Store] = [DaskStore(blocks, index) for index in range(len(model.tree.nodes))]

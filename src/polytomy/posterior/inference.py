@@ -11,7 +11,7 @@ from polytomy.engine import sampling
 from polytomy.engine.blocks import LocalStore, Store
 from polytomy.engine.devices import namespace
 from polytomy.engine.diagnostics import Diagnostics, diagnose
-from polytomy.engine.likelihood import Likelihood, precision_for
+from polytomy.engine.likelihood import Likelihood
 from polytomy.engine.sandwich import Sandwich
 from polytomy.engine.threads import parallel_map, single_threaded_blas
 from polytomy.errors import plural
@@ -80,7 +80,7 @@ def check_memory(model: Model, options: Options, rows: int) -> None:
 
 def local_rows(model: Model, sample: Sample, options: Options) -> HeldRows:
     xp, cells = namespace(options.device), model.cells(sample)
-    dtype = precision_for(cells.totals_squared)
+    dtype = model.design.precision(cells.totals_squared)
     stores: list[Store] = [LocalStore(blocks, threaded=xp is np) for blocks in model.blocks(cells, dtype, xp)]
     return HeldRows(stores, dtype, len(sample.table) if sample.clusters else round(sample.weights.sum()), xp)
 
@@ -131,8 +131,8 @@ def infer(
                 f"The clusters give no sampling variance in {plural(correction.unmeasured, 'direction')} of the "
                 "coefficients (too few clusters, or an empty cell), where the average design effect is used."
             )
-        if divergences:
-            notes.append(f"{plural(divergences, 'divergent proposal')} met a steep wall in the posterior, and failed.")
+        if divergences > 0.01 * chains * length:
+            notes.append(f"{plural(divergences, 'divergent proposal')} met steep walls in the posterior and were rejected. A narrower prior would smooth them.")
     record = Record(
         nobs=rows.nobs,
         seed=options.seed,

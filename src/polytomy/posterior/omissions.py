@@ -104,10 +104,11 @@ def _p_value(statistic: float, mean: float, half_variance: float) -> float:
 
 
 def _likelihoods(fitted: Fitted, sample: Sample, candidates: _Candidates) -> Iterator[Likelihood]:
-    model = fitted.model
+    model, cells = fitted.model, fitted.model.cells(sample)
+    dtype = model.design.precision(cells.totals_squared)
     layout = replace(model.design.layout, leading=model.design.layout.leading + candidates.count)
-    for node, blocks in zip(model.tree.nodes, model.blocks(model.cells(sample), np.float32, design=candidates.rows)):
-        yield Likelihood(LocalStore(blocks), layout, len(node.branches) - 1, np.float32)
+    for node, blocks in zip(model.tree.nodes, model.blocks(cells, dtype, design=candidates.rows)):
+        yield Likelihood(LocalStore(blocks), layout, len(node.branches) - 1, dtype)
 
 
 def _efficient(

@@ -66,7 +66,8 @@ class Predictor:
 
     @property
     def dtype(self) -> type:
-        return np.float32 if self.work * self.draws.count * len(self.model.categories) > _WORTH_FLOAT32 else np.float64
+        large = self.work * self.draws.count * len(self.model.categories) > _WORTH_FLOAT32
+        return self.model.design.precision(1) if large else np.float64
 
     @cached_property
     def coefficients(self) -> Array:

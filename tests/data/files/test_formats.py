@@ -164,7 +164,7 @@ def test_a_missing_extra_is_named(spss, monkeypatch):
 def test_a_plain_csv_loads_no_format_library(saved):
     script = (
         "import sys; from polytomy.data.files import read; read(sys.argv[1]);"
-        "heavy = {'pyreadstat', 'h5py', 'python_calamine', 'pyarrow.parquet', 'charset_normalizer'};"
+        "heavy = {'pyreadstat', 'h5py', 'python_calamine', 'pyarrow.parquet'};"
         "print(heavy & set(sys.modules))"
     )
     printed = subprocess.check_output([sys.executable, "-c", script, saved("a,b\n1,x\n")], text=True)

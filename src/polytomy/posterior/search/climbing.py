@@ -1,6 +1,7 @@
 """Hill climbing among trees, where there are too many categories to score every split.
 
-A tree is held as its set of groupings. A move adds one, removes one, or does both.
+A tree is held as its set of groupings. A near move adds one, removes one, or does both; a far move cuts off a
+branch and grafts it on elsewhere, or moves the root.
 """
 
 from collections.abc import Iterator
@@ -9,7 +10,7 @@ from itertools import combinations
 import numpy as np
 
 from polytomy.model.tree import Branch
-from polytomy.posterior.search.scores import Scores, Split
+from polytomy.posterior.search.scores import Scores, Split, members
 
 Groupings = frozenset[Branch]  # the root included
 
@@ -28,19 +29,23 @@ def climb(scores: Scores, root: Branch) -> bool:
 
     spent = 0.0
     for tree in sorted(starts, key=height, reverse=True):
+        far = False  # regrafting is dearer, and is tried only when no near move helps
         for _ in range(_MOST_STEPS):
-            neighbours = list(dict.fromkeys(_neighbours(tree, root, centres)))
+            neighbours = list(dict.fromkeys(_regrafts(tree, root) if far else _neighbours(tree, root, centres)))
             new = {split for other in neighbours for split in _splits(other)} - scores.evidence.keys()
             for split in new:
-                share = sum(scores.counts[list(branch)].sum() for branch in split) / scores.counts.sum()
+                share = scores.counts[list(members(split))].sum() / scores.counts.sum()
                 spent += share * scores.rows * (scores.columns * (len(split) - 1)) ** 2
             if spent > _BUDGET:
                 return False
             scores.add(sorted(new))
             best = max(neighbours, key=height)
-            if height(best) <= height(tree):
+            if height(best) > height(tree):
+                tree, far = best, False
+            elif far:
                 break
-            tree = best
+            else:
+                far = True
     return True
 
 
@@ -96,3 +101,18 @@ def _neighbours(tree: Groupings, root: Branch, centres: np.ndarray) -> Iterator[
                 changed = tuple(sorted(set(grouping) ^ set(moved)))
                 if len(changed) > 1:
                     yield without | {changed}
+
+
+def _regrafts(tree: Groupings, root: Branch) -> Iterator[Groupings]:
+    for branch in sorted(tree - {root} | {(category,) for category in root}):
+        moved = set(branch)
+        above = {grouping for grouping in tree if moved <= set(grouping)}
+        turned = {tuple(category for category in root if category not in grouping) for grouping in above | {branch}}
+        for groupings in (turned | {branch}, turned):  # the same tree, hung from this branch's edge or from its node
+            yield frozenset(grouping for grouping in tree - above | groupings | {root} if len(grouping) > 1)
+        inside = {grouping for grouping in tree if moved.issuperset(grouping)}
+        rest = {tuple(category for category in grouping if category not in moved) for grouping in tree - inside}
+        for target in sorted(rest | {(category,) for category in root if category not in moved}):
+            grown = {tuple(sorted({*own, *moved})) if set(target) <= set(own) else own for own in rest | {target}}
+            for groupings in (grown, grown | {target}):  # as one more of the target's branches, or as its sibling
+                yield frozenset(grouping for grouping in groupings | inside if len(grouping) > 1)

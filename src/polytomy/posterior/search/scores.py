@@ -9,7 +9,7 @@ import numpy as np
 
 from polytomy.engine.blocks import LocalStore, make_blocks
 from polytomy.engine.evidence import Problems, importance_sample, laplace
-from polytomy.engine.likelihood import Likelihood, precision_for
+from polytomy.engine.likelihood import Likelihood
 from polytomy.engine.sampling import Progress
 from polytomy.engine.threads import parallel_map, spans
 from polytomy.model.model import Model
@@ -36,7 +36,7 @@ class Scores:
         self._model, self._slopes, self._seed, self._progress = model, slopes, seed, progress
         self._found: dict[Split, tuple[np.ndarray, np.ndarray]] = {}  # modes and log evidences, by scale
         cells, self.columns = model.cells(sample), model.design.layout.columns
-        self._dtype = precision_for(cells.totals_squared)
+        self._dtype = model.design.precision(cells.totals_squared)
         self._chunks = [(rows.widened(self.columns), counts) for rows, counts in model.collapsed(cells)]
         self.rows = len(cells.first)
         self.statistics = np.sum([counts @ rows.dense.astype(self._dtype).T for rows, counts in self._chunks], axis=0)

@@ -1,0 +1,79 @@
+"""The same posteriors as a PyMC user would write them, sampled by nutpie."""
+
+import numpy as np
+import nutpie
+import pandas as pd
+import pymc as pm
+import pytensor.tensor as pt
+from arviz_stats.base import array_stats
+from common import timed
+
+
+def least_ess(draws):
+    """The least bulk or tail ESS of draws (chain, draw, quantity)."""
+    axes = {"chain_axis": 0, "draw_axis": 1}
+    tail = array_stats.ess(draws, method="tail", prob=(0.05, 0.95), **axes)
+    return float(min(array_stats.ess(draws, method="bulk", **axes).min(), tail.min()))
+
+
+def _branch_root(logits, symmetric):
+    return np.linalg.cholesky((np.eye(logits) + 1) / 2).T if symmetric else np.eye(logits)
+
+
+def softmax(features, outcome, prior):
+    """The model, and a function from its trace to coefficients on the data's scale. The first category is the base."""
+    codes = pd.factorize(outcome, sort=True)[0]
+    centre, spread = np.zeros(features.shape[1]), np.ones(features.shape[1])
+    if prior.standardize:
+        centre = features.mean(axis=0)
+        spread = np.array([np.ptp(x) or 1 if len(set(x)) < 3 else x.std(ddof=1) for x in features.T])
+    root = _branch_root(codes.max(), prior.symmetric)
+    with pm.Model() as model:
+        intercepts = pm.Normal("intercepts", 0, prior.intercept, shape=len(root)) @ root
+        slopes = pm.Normal("slopes", 0, prior.slopes, shape=(len(centre), len(root))) @ root
+        log_odds = intercepts + pt.dot((features - centre) / spread, slopes)
+        pm.Categorical("y", logit_p=pt.concatenate([pt.zeros((len(codes), 1)), log_odds], axis=1), observed=codes)
+
+    def reported(posterior):
+        slopes = posterior["slopes"].values @ root / spread[:, None]
+        intercepts = posterior["intercepts"].values @ root - centre @ slopes
+        return np.concatenate([intercepts, slopes.reshape(*slopes.shape[:2], -1)], axis=2)
+
+    return model, reported
+
+
+def cces(data):
+    """Non-centred group effects on collapsed cells."""
+    factors = ["state", "eth", "age", "educ"]
+    counts = pd.crosstab([data[name] for name in ["male", *factors]], data["party"])
+    cells, root = counts.index.to_frame(), _branch_root(2, symmetric=True)
+    with pm.Model() as model:
+        fixed = pm.Normal("fixed", 0, 2.5, shape=(2, 2)) @ root
+        log_odds = fixed[0] + cells["male"].to_numpy()[:, None] * fixed[1]
+        for name in factors:
+            codes = pd.factorize(cells[name])[0]
+            effects = pm.HalfNormal(f"sd_{name}", 1) * pm.Normal(name, shape=(codes.max() + 1, 2)) @ root
+            log_odds += effects[codes]
+        shares = pt.special.log_softmax(pt.concatenate([pt.zeros((len(cells), 1)), log_odds], axis=1), axis=1)
+        pm.Potential("likelihood", (counts.to_numpy() * shares).sum())
+
+    def reported(posterior):
+        scales = {name: posterior[f"sd_{name}"].values[..., None, None] for name in factors}
+        parts = [posterior["fixed"].values @ root, *scales.values()]
+        parts += [scales[name] * posterior[name].values @ root for name in factors]
+        return np.concatenate([part.reshape(*part.shape[:2], -1) for part in parts], axis=2)
+
+    return model, reported
+
+
+def rates(model, reported, adaptations, draws=1000, repeats=1):
+    """For each adaptation, ESS per second and seconds: 4 chains on 2 cores, compilation not counted."""
+    compiled, found = nutpie.compile_pymc_model(model), {}
+    for adaptation in adaptations:
+        runs = []
+        for seed in range(repeats):
+            options = {"draws": draws, "chains": 4, "cores": 2, "seed": seed + 1, "progress_bar": False}
+            seconds, trace = timed(lambda: nutpie.sample(compiled, adaptation=adaptation, **options))  # noqa: B023
+            runs.append((least_ess(reported(trace.posterior)) / seconds, seconds))
+        found[adaptation] = tuple(np.median(runs, axis=0))
+    return found

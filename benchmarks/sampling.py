@@ -1,0 +1,70 @@
+"""Effective draws per second of the whole `fit()` call, beside PyMC with nutpie on the same posterior."""
+
+import numpy as np
+import pandas as pd
+import peer
+from common import CCES_FORMULA, VOTE_LABELS, arguments, header, row, tall, timed
+from sklearn import datasets
+from threadpoolctl import threadpool_limits
+
+import polytomy
+from polytomy import Prior
+
+KRUSCHKE, DOWNEY = Prior(20, 20, symmetric=False), Prior(1, 1, standardize=False, symmetric=False)
+BOTH = ("diag", "low_rank")
+
+
+def plain(data, outcome, prior, adaptations=BOTH, **peer_options):
+    model = peer.softmax(data.drop(columns=outcome).to_numpy(float), data[outcome], prior)
+    return f"`{outcome}` ~ .", data, prior, model, {"adaptations": adaptations, **peer_options}
+
+
+def bundled(load):
+    bunch = load()
+    return pd.DataFrame(bunch.data).add_prefix("x").assign(y=bunch.target)
+
+
+def vote(folder):
+    data = polytomy.read(folder / "gss/gss2022_resampled.csv", labels=VOTE_LABELS)[["pres20", "age", "sexnow1"]].dropna()
+    data["pres20"] = data["pres20"].cat.reorder_categories(["Other", "Biden", "Trump"])
+    features = np.column_stack([data["age"] - data["age"].mean(), data["sexnow1"] == "Female"])
+    model = peer.softmax(features, data["pres20"].cat.codes, DOWNEY)
+    return "pres20 ~ center(age) + sexnow1", data, DOWNEY, model, {"adaptations": BOTH, "repeats": 3}
+
+
+def cces(folder):
+    data = pd.read_csv(folder / "survey/cces5000.csv")
+    return CCES_FORMULA, data, Prior(2.5, 2.5, 1, standardize=False), peer.cces(data), {"adaptations": BOTH}
+
+
+WORKLOADS = {
+    "kruschke": lambda folder: plain(pd.read_csv(folder / "kruschke/SoftmaxRegData1.csv"), "Y", KRUSCHKE, repeats=3),
+    "vote": vote,
+    "iris": lambda folder: plain(bundled(datasets.load_iris), "y", KRUSCHKE, repeats=3),
+    "tall": lambda folder: plain(tall(20_000), "y", Prior()),
+    "cces": cces,
+    "digits": lambda folder: plain(bundled(datasets.load_digits), "y", Prior(), draws=500),
+    "letter": lambda folder: plain(pd.read_csv(folder / "large/letter.csv"), "lettr", Prior(), draws=500),
+}
+
+
+def ours(formula, data, prior):
+    """Medians over up to seven seeds."""
+    runs = []
+    while len(runs) < 7 and sum(seconds for _, seconds in runs) < 8:
+        seconds, fit = timed(lambda: polytomy.fit(formula, data, prior=prior, seed=len(runs)))
+        assert fit.converged
+        runs.append((peer.least_ess(fit.coefficients().draws()) / seconds, seconds))
+    return np.median(runs, axis=0)
+
+
+if __name__ == "__main__":
+    folder, names = arguments(__doc__, WORKLOADS)
+    header("workload", "polytomy, s", "polytomy, ESS/s", "nutpie, ESS/s (seconds)", "ratio to the better")
+    for name in names:
+        formula, data, prior, model, options = WORKLOADS[name](folder)
+        rate, seconds = ours(formula, data, prior)
+        with threadpool_limits(1):  # the peer's chains already fill the cores
+            theirs = peer.rates(*model, **options)
+        listed = ", ".join(f"{kind} {own:,.1f} ({spent:.1f})" for kind, (own, spent) in theirs.items())
+        row(name, f"{seconds:.3f}", f"{rate:,.0f}", listed, f"{rate / max(own for own, _ in theirs.values()):.1f}x")

@@ -1,0 +1,46 @@
+import csv
+import io
+import json
+
+import numpy as np
+import pandas as pd
+
+import polytomy
+from polytomy.display.tables import render
+
+LABELS = ["<b>", "$x$", "50%", "[red]", "=1+1", "@SUM(A1)", "-1", "a|b", "\x1b[2J", "\\input{x}"]
+TABLE = pd.DataFrame({"outcome": LABELS, "mean": -0.123456, "sd": [0.0123, *[np.nan] * 9]})
+
+
+def test_csv_cells_never_start_a_formula():
+    cells = [row[0] for row in csv.reader(io.StringIO(render(TABLE.rename(columns={"outcome": "=y"}), "csv")))]
+    assert cells == ["'=y", *LABELS[:4], "'=1+1", "'@SUM(A1)", "-1", "a|b", "\\x1b[2J", "\\input{x}"]
+
+
+def test_json_is_exact_and_strict():
+    rows = json.loads(render(TABLE, "json"))
+    assert [row["outcome"] for row in rows] == LABELS
+    assert (rows[0]["mean"], rows[1]["sd"]) == (-0.123456, None)
+
+
+def test_markup_is_escaped():
+    expected = {
+        "latex": [r"\textless{}b\textgreater{}", r"\$x\$", r"50\%", "{[}red{]}", r"\textbackslash{}input\{x\}"],
+        "markdown": ["&lt;b&gt;", r"\$x\$", r"\[red\]", r"a\|b"],
+        "html": ["&lt;b&gt;"],
+        "table": ["[red]", r"\x1b[2J"],
+    }
+    for form, parts in expected.items():
+        text = render(TABLE, form)
+        assert [part for part in parts if part not in text] == []
+        assert "\x1b" not in text
+
+
+def test_digits_follow_the_sd():
+    assert render(TABLE).splitlines()[1].split() == ["<b>", "-0.123", "0.012"]
+
+
+def test_a_printed_fit_keeps_labels_as_text():
+    fit = polytomy.fit("y ~ 1", {"y": LABELS * 3})
+    assert "\x1b" not in str(fit) + str(fit.predict()) + str(fit.check())
+    assert "<b>" not in fit._repr_html_() + fit.predict()._repr_html_() + fit.check()._repr_html_()

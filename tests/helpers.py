@@ -1,0 +1,68 @@
+"""Simulated data and comparisons that the tests share."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import softmax
+
+from polytomy.engine.diagnostics import standard_error
+
+SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the outside data is absent")
+
+
+def choose(rng, log_odds, labels="abcdefghijklmnop"):
+    return np.array(list(labels))[(log_odds + rng.gumbel(size=log_odds.shape)).argmax(axis=1)]
+
+
+def survey_frame(rows=400, categories=3, seed=0):
+    """An outcome `y`, numbers `x` and `age`, a three-level `g` and a two-level `sex`."""
+    rng = np.random.default_rng(seed)
+    x, age = rng.standard_normal(rows), rng.integers(18, 90, rows)
+    g, sex = rng.integers(3, size=rows), rng.integers(2, size=rows)
+    features = np.column_stack([np.ones(rows), x, (age - 50) / 20, g == 1, g == 2, sex])
+    y = choose(rng, features @ rng.normal(0, 0.5, (6, categories)))
+    return pd.DataFrame({"y": y, "x": x, "age": age, "g": np.array(list("uvw"))[g], "sex": np.array(list("FM"))[sex]})
+
+
+def grouped_frame(rows, levels, sd, seed=0):
+    rng = np.random.default_rng(seed)
+    x, g, h = rng.standard_normal(rows), rng.integers(levels, size=rows), rng.integers(4, size=rows)
+    log_odds = x[:, None] * [0, 0.5, -0.5] + rng.normal(0, sd / np.sqrt(2), (levels, 3))[g]
+    return pd.DataFrame({"y": choose(rng, log_odds), "x": x, "g": [f"g{i}" for i in g], "h": [f"h{i}" for i in h]})
+
+
+def mcse(draws):
+    """Of the mean of draws (chain, draw, quantity)."""
+    return standard_error(np.ascontiguousarray(np.moveaxis(draws, 2, 0), dtype=float))
+
+
+def assert_mean(draws, expected, errors=4.5, slack=0.0):
+    assert np.all(abs(draws.mean(axis=(0, 1)) - expected) <= errors * mcse(draws) + slack)
+
+
+def assert_same_posterior(first, second, errors=4.5):
+    """Two sets of estimates agree in their means and variances, within Monte Carlo error."""
+    a, b = (own if isinstance(own, np.ndarray) else own.draws() for own in (first, second))
+    centre = (a.mean(axis=(0, 1)) + b.mean(axis=(0, 1))) / 2
+    for power in (1, 2):
+        one, other = (a - centre) ** power, (b - centre) ** power
+        gap = abs(one.mean(axis=(0, 1)) - other.mean(axis=(0, 1)))
+        assert np.all(gap <= errors * np.hypot(mcse(one), mcse(other)))
+
+
+def named_draws(fit, **asked):
+    """Coefficient draws (chain, draw) by outcome and term."""
+    estimates = fit.coefficients(**asked)
+    table = estimates.table()
+    return dict(zip(zip(table["outcome"], table["term"]), np.moveaxis(estimates.draws(), 2, 0)))
+
+
+def softmax_by_hand(fit, values):
+    """Probabilities (chain, draw, category) of a flat model, from a value for each term."""
+    draws = named_draws(fit)
+    zero = np.zeros_like(next(iter(draws.values())))
+    log_odds = [sum(draws.get((k, term), zero) * value for term, value in values.items()) for k in fit.categories]
+    return softmax(np.stack(log_odds, axis=-1), axis=-1)

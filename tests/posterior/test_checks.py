@@ -1,0 +1,102 @@
+import arviz
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import choose, survey_frame
+
+import polytomy
+from polytomy import PolytomyError, Prior, Survey
+
+
+def planted(curve=0.0, interaction=0.0, seed=0, rows=1500):
+    rng = np.random.default_rng(seed)
+    x, z, sex = rng.standard_normal(rows), rng.standard_normal(rows), rng.integers(2, size=rows)
+    log_odds = np.column_stack([0 * x, 0.8 * x + curve * x**2, 0.5 * z - 0.5 * sex + interaction * z * sex])
+    extras = {"w": rng.lognormal(0, 0.7, rows), "c": np.arange(rows) % 50}
+    return pd.DataFrame({"y": choose(rng, log_odds), "x": x, "z": z, "sex": np.array(["F", "M"])[sex]} | extras)
+
+
+SETTINGS = {
+    "flat": ("y ~ x + z + sex", {}),
+    "survey": ("y ~ x + z + sex", {"survey": Survey("w", clusters="c")}),
+    "groups": ("y ~ x + z + sex + (1 | c)", {}),
+}
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_planted_faults_are_named(setting):
+    formula, options = SETTINGS[setting]
+    curved = polytomy.fit(formula, planted(curve=0.5), draws=1000, **options).check()
+    crossed = polytomy.fit(formula, planted(interaction=1.5), draws=1000, **options).check()
+    assert "cr(x, df=4)" in curved.findings[0]
+    assert "z * sex" in crossed.findings[0]
+
+
+@pytest.mark.parametrize("setting", SETTINGS)
+def test_true_models_are_left_in_peace(setting):
+    """Two families of tests at 1% each: two alarms in six fits would happen under 1% of the time."""
+    formula, options = SETTINGS[setting]
+    fits = [
+        polytomy.fit(f"{formula} + I(x**2) + z:sex", planted(0.5, 1.5, seed, rows=600), draws=1000, **options)
+        for seed in range(6)
+    ]
+    assert sum(bool(fit.check().findings) for fit in fits) <= 1
+
+
+def test_power_scaling_matches_a_refit():
+    data = survey_frame(80)
+    fits = [polytomy.fit("y ~ x", data, prior=Prior(sd, sd), draws=100_000) for sd in 0.25 * np.exp([0, 0.1, -0.1])]
+    table, found = fits[0].coefficients().table(), fits[0].check()
+    expected = (fits[2].coefficients().mean() - fits[1].coefficients().mean()) / 0.4 / table["sd"]
+    assert found.sensitivity["shift"].to_numpy() == pytest.approx(expected.to_numpy(), abs=0.07)
+    assert "The prior drives" in found.findings[-1]
+
+
+def test_shares_calibration_and_scores_add_up():
+    data = planted()
+    fit = polytomy.fit("y ~ x + z + sex", data)
+    found = fit.check()
+    shares = found.shares.query("variable == 'sex'")
+    assert shares["observed"].to_numpy() == pytest.approx(pd.crosstab(data.sex, data.y, normalize="index").to_numpy().ravel())
+    assert shares["predicted"].to_numpy() == pytest.approx(fit.predict(by="sex").mean(), abs=0.005)
+    assert found.calibration.groupby("outcome")["count"].sum().tolist() == [1500] * 3
+    assert found.log_score == pytest.approx(fit.loo().elpd / 1500)
+    guesses = np.array(fit.categories)[fit.predict().mean().reshape(-1, 3).argmax(axis=1)]
+    assert -0.02 < found.accuracy - (guesses == data.y).mean() <= 0
+
+
+def test_loo_matches_arviz():
+    fit = polytomy.fit("y ~ x + g", survey_frame(150), tree=["a", ["b", "c"]])
+    ours, theirs = fit.loo(), arviz.loo(fit.to_arviz(), pointwise=True, reff=1)
+    old = arviz.__version__.startswith("0.")
+    expected = (theirs.elpd_loo, theirs.se, theirs.p_loo) if old else (theirs.elpd, theirs.se, theirs.p)
+    assert (ours.elpd, ours.se, ours.p_loo) == pytest.approx(expected, abs=0.05)
+    assert ours.pareto_k == pytest.approx(np.asarray(theirs.pareto_k), abs=0.05)
+
+
+def test_loo_matches_refits_also_for_an_outlier():
+    data = survey_frame(30, categories=2)
+    data.loc[0, "x"] = 12.0 * (1 if (data.y[0] == "b") != (data.x[data.y == "b"].mean() > data.x.mean()) else -1)
+    options = {"prior": Prior(2, 2, standardize=False), "draws": 8000}
+    found = polytomy.fit("y ~ x", data, **options).loo()
+    exact = [
+        polytomy.fit("y ~ x", data.drop(row), **options).predict(data.loc[[row]]).mean()[int(data.y[row] == "b")]
+        for row in data.index
+    ]
+    assert found.pareto_k[0] > 0.7
+    assert "refitted" in found.notes[0]
+    assert found.pointwise == pytest.approx(np.log(exact), abs=0.04, rel=0.05)
+
+
+def test_compare_ranks_and_refuses_other_rows():
+    data = planted(curve=0.5)
+    fits = {"line": polytomy.fit("y ~ x", data), "curve": polytomy.fit("y ~ poly(x, 2)", data)}
+    table = polytomy.compare(fits)
+    gaps = fits["line"].loo().pointwise - fits["curve"].loo().pointwise
+    assert list(table) == ["model", "elpd", "difference", "se", "weight"]
+    assert table["model"].tolist() == ["curve", "line"]
+    assert table.loc[1, ["difference", "se"]].tolist() == pytest.approx([gaps.sum(), gaps.std() * np.sqrt(1500)])
+    assert table["weight"][0] > 0.85
+    for other in (data[1:], data.assign(y=data.y[::-1].to_numpy()), data.set_axis(data.index + 1)):
+        with pytest.raises(PolytomyError, match="same rows"):
+            polytomy.compare(fits | {"other": polytomy.fit("y ~ x", other)})

@@ -1,0 +1,81 @@
+import os
+import signal
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+from helpers import assert_same_posterior, survey_frame
+
+import polytomy
+from polytomy import PolytomyError, Survey
+from polytomy.engine.dask_store import DaskStore
+
+# Sorted, so that no partition holds every level.
+DATA = survey_frame(6000).assign(n=np.arange(6000) % 3, x=lambda data: data.x.mask(data.index % 50 == 0))
+DATA = DATA.sort_values(["g", "sex"], ignore_index=True)
+FORMULA = "y ~ scale(x) + poly(age, 2) + g + sex"
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    with LocalCluster(processes=True, **options) as cluster, Client(cluster) as client:
+        yield client
+
+
+@pytest.fixture
+def frame():
+    return dd.from_pandas(DATA, npartitions=4)
+
+
+def test_the_same_posterior_predictions_and_effects(client, frame):
+    spread, local = (polytomy.fit(FORMULA, data, counts="n", tree=["a", ["b", "c"]]) for data in (frame, DATA))
+    assert (spread.nobs, spread.notes, spread._fitted.sample) == (local.nobs, local.notes, None)
+    assert_same_posterior(spread.coefficients(), local.coefficients())
+    rows = DATA.dropna().query("n > 0")
+    for ask, options in ((spread.predict, {"at": {"age": [60, 30]}, "by": ["sex", "g"]}), (spread.effects, {"by": "sex"})):
+        expected = ask(data=rows, weights="n", **options).table()
+        pd.testing.assert_frame_equal(ask(**options).table(), expected, check_dtype=False, atol=1e-6)
+
+
+def test_a_worker_killed_mid_fit_changes_nothing(client, frame, monkeypatch):
+    expected = polytomy.fit(FORMULA, frame).coefficients().draws()
+    calls, total, victim = [], DaskStore.total, next(iter(client.run(os.getpid).values()))
+
+    def sabotaged(*arguments):
+        calls.append(1)
+        if len(calls) == 5:
+            os.kill(victim, signal.SIGKILL)
+        return total(*arguments)
+
+    monkeypatch.setattr(DaskStore, "total", sabotaged)
+    assert np.array_equal(polytomy.fit(FORMULA, frame).coefficients().draws(), expected)
+    assert len(calls) > 5
+    assert victim not in client.run(os.getpid).values()
+
+
+def test_groups_and_splines_on_partitions(frame):
+    import dask
+
+    with dask.config.set(scheduler="synchronous"):
+        spread, local = (polytomy.fit("y ~ cr(x, df=3) + (1 | g:sex)", data, draws=1000) for data in (frame, DATA))
+    assert_same_posterior(spread.predict(DATA.dropna()[::900]), local.predict(DATA.dropna()[::900]))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda frame: polytomy.fit("y ~ x", frame, survey=Survey("n")), "survey cannot"),
+        (lambda frame: polytomy.fit("y ~ x", frame, cache="fit.nc"), "cache cannot"),
+        (lambda frame: polytomy.fit("y ~ xx", frame), "no column 'xx'"),
+        (lambda frame: polytomy.fit("y ~ log(x)", frame), "undefined"),
+        (lambda frame: polytomy.fit("y ~ sex", frame).predict(), "Row-by-row"),
+        (lambda frame: polytomy.fit("y ~ sex", frame).loo(), "Dask"),
+        (lambda frame: polytomy.search_trees("y ~ x", frame), "Dask"),
+    ],
+)
+def test_refusals_name_the_option(client, frame, call, message):
+    with pytest.raises(PolytomyError, match=message):
+        call(frame)

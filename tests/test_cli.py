@@ -1,0 +1,128 @@
+import io
+import json
+import sys
+
+import pandas as pd
+import pytest
+from helpers import survey_frame
+
+import polytomy
+from polytomy.cli import main
+from polytomy.engine import sampling
+
+DATA = survey_frame().assign(y=lambda data: data.y.map({"a": 1, "b": 2, "c": 3}), x=lambda data: data.x.round(2))
+LABELS = {"y": {1: "Biden", 2: "Trump, D.", 3: "Other"}, "sex": {"M": "Male", "F": "Female"}}
+RECODE = ["--labels", "y:1=Biden,2=Trump, D.,3=Other", "--labels", "sex:M=Male,F=Female", "--missing", "age=89"]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    DATA.to_csv("data.csv", index=False)
+
+    def run(*words, status=0):
+        found = main(words)
+        captured = capsys.readouterr()
+        assert found == status, captured.err
+        return captured
+
+    return run
+
+
+@pytest.fixture
+def fit(run):
+    run("fit", "data.csv", "y ~ age + sex", *RECODE, "--save", "fit.nc")
+    return polytomy.fit("y ~ age + sex", DATA, labels=LABELS, missing={"age": [89]})
+
+
+def test_demo(run, tmp_path):
+    out, err = run("demo")
+    assert "Strong Republican" in out
+    assert "Converged" in out
+    assert "polytomy-demo.html" in err
+    assert "Strong Republican" in (tmp_path / "polytomy-demo.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "ask"),
+    [
+        (["summary", "--reference", "Other", "--scale", "odds"], lambda fit: fit.coefficients("Other", "odds")),
+        (["predict", "data.csv"], lambda fit: fit.predict(DATA)),
+        (["predict", "--at", "age=20:40:10", "--by", "sex"], lambda fit: fit.predict(at={"age": [20, 30, 40]}, by="sex")),
+        (["predict", "--data", "data.csv", "--by"], lambda fit: fit.predict(DATA, by=[])),
+        (["effects", "age=30,60", "sex"], lambda fit: fit.effects({"age": (30, 60), "sex": None})),
+        (["crossover", "age", "--between", "Biden", "Other"], lambda fit: fit.crossover("age", ("Biden", "Other"))),
+    ],
+)
+def test_the_shell_gives_pythons_tables(run, fit, words, ask):
+    expected = ask(fit).table()
+    for form, read in (("csv", pd.read_csv), ("json", lambda text: pd.DataFrame(json.load(text)))):
+        found = read(io.StringIO(run(words[0], "fit.nc", *words[1:], "--format", form).out))
+        pd.testing.assert_frame_equal(found, expected, check_dtype=False)
+    for form in ("table", "markdown", "latex"):
+        assert "lower" in run(words[0], "fit.nc", *words[1:], "--format", form).out
+
+
+def test_notes_go_to_standard_error(run):
+    out, err = run("fit", "data.csv", "y ~ age", *RECODE)
+    assert "Dropped" in err
+    assert "Dropped" not in out
+
+
+def test_survey_prior_and_tree_options(run):
+    options = ["--weights", "age", "--strata", "g", "--tree", "[1, [2, 3]]", "--prior-slopes", "2", "--no-symmetric"]
+    found = pd.read_csv(io.StringIO(run("fit", "data.csv", "y ~ x", *options, "--seed", "3", "--format", "csv").out))
+    prior, survey = polytomy.Prior(slopes=2, symmetric=False), polytomy.Survey("age", "g")
+    expected = polytomy.fit("y ~ x", DATA, tree=[1, [2, 3]], prior=prior, survey=survey, seed=3)
+    assert found["sd"].to_numpy() == pytest.approx(expected.coefficients().table()["sd"].to_numpy())
+
+
+def test_other_commands(run, fit, tmp_path):
+    assert "Out of sample" in run("check", "fit.nc").out
+    assert "20 to 29" in run("tabulate", "data.csv", "y", "--by", "age", "--width", "10").out
+    trees = json.loads(run("trees", "data.csv", "y ~ x", "--format", "json", "--plot", "trees.png").out)
+    assert [row["tree"] for row in trees] == polytomy.search_trees("y ~ x", DATA)["tree"].tolist()
+    run("report", "fit.nc")
+    assert "Trump, D." in (tmp_path / "fit.html").read_text()
+    assert (tmp_path / "trees.png").read_bytes()[1:4] == b"PNG"
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["fit", "absent.csv", "y ~ x"], "absent.csv"),
+        (["fit", "data.csv", "y ~ agee"], "'age'"),
+        (["fit", "data.csv", "y ~ log(x)"], "of data.csv"),
+        (["fit", "data.csv", "y ~ x", "--tree", "[1, [2"], "JSON"),
+        (["fit", "data.csv", "y ~ x", "--labels", "y"], "--labels"),
+        (["fit", "data.csv", "y ~ x", "--save", "./data.csv"], "overwrite"),
+        (["fit", "data.csv", "y ~ x", "--save", "no/where.nc"], "folder"),
+        (["fit", "data.csv", "y ~ x", "--format", "xml"], "invalid choice"),
+        (["summary", "data.csv"], "not a saved"),
+        ([], "--help"),
+    ],
+)
+def test_a_mistake_is_one_message_and_status_2(run, words, message):
+    out, err = run(*words, status=2)
+    assert (out, err.count("polytomy: ")) == ("", 1)
+    assert message in err
+
+
+def test_a_missing_extra_is_named(run, monkeypatch):
+    monkeypatch.setitem(sys.modules, "h5netcdf", None)
+    assert 'pip install "polytomy[save]"' in run("fit", "data.csv", "y ~ x", "--save", "fit.nc", status=2).err
+
+
+def test_no_convergence_is_status_3(run, monkeypatch):
+    monkeypatch.setattr(sampling.Diagnostics, "passes", lambda self, ess: False)
+    monkeypatch.setattr(sampling, "MOST_RUNS", 1)
+    assert "NOT CONVERGED" in run("fit", "data.csv", "y ~ x", "--save", "fit.nc", status=3).out
+    assert "did not converge" in run("effects", "fit.nc", status=3).out
+
+
+def test_ctrl_c_is_status_130(run, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(sampling, "sample", interrupt)
+    assert run("fit", "data.csv", "y ~ x", status=130).err == "polytomy: Interrupted.\n"

@@ -1,0 +1,251 @@
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import threading
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from helpers import assert_same_posterior, named_draws, survey_frame
+from scipy.optimize import minimize
+from scipy.special import log_expit
+
+import polytomy
+from polytomy import PolytomyError, Prior
+from polytomy.display import progress
+from polytomy.engine import sampling
+
+DATA = survey_frame()
+
+
+def notes(fit):
+    return " ".join(fit.notes)
+
+
+@pytest.mark.parametrize(
+    ("values", "labels"),
+    [
+        ([1, -1, 0], ["-1", "0", "1"]),
+        ([10.0, 2.0, 1.5], ["1.5", "2", "10"]),
+        (["10", "9", "1"], ["1", "9", "10"]),
+        ([True, False, True], ["False", "True"]),
+        (["None", "Didn't vote", "?"], ["?", "Didn't vote", "None"]),
+        (["ab", "a_b", "a b"], ["a b", "a_b", "ab"]),
+    ],
+)
+def test_the_same_labels_come_from_every_entry_point(values, labels):
+    data = DATA.assign(y=DATA.y.map(dict(zip("abc", values))))
+    fit = polytomy.fit("y ~ x", data, reference=values[0])
+    assert fit.categories == labels
+    for table in (fit.predict(data[:1]).table(), fit.effects().table(), polytomy.tabulate(data, "y")):
+        assert table["outcome"].tolist() == labels
+    assert set(fit.coefficients().table()[["outcome", "versus"]].to_numpy().ravel()) == set(labels)
+    assert set(fit.simulate(n=1)[0]) == set(labels)
+
+
+def test_every_kind_of_table_gives_the_same_draws(tmp_path):
+    data = DATA.assign(x=DATA.x.round(4), g=pd.Categorical(DATA.g, ["w", "u", "v"]))
+    data.to_parquet(tmp_path / "data.parquet")
+    polars = pl.from_pandas(DATA.assign(x=data.x)).with_columns(pl.col("g").cast(pl.Enum(["w", "u", "v"])))
+    expected = polytomy.fit("y ~ x + g + sex", data).coefficients().draws()
+    for table in (pa.Table.from_pandas(data), polars, polars.lazy(), tmp_path / "data.parquet"):
+        assert np.array_equal(polytomy.fit("y ~ x + g + sex", table).coefficients().draws(), expected)
+    assert not np.array_equal(polytomy.fit("y ~ x + g + sex", data, seed=1).coefficients().draws(), expected)
+
+
+def test_baselines_of_trees_and_references():
+    data = survey_frame(categories=4)
+
+    def pairs(**options):
+        table = polytomy.fit("y ~ 1", data, **options).coefficients().table()
+        return list(zip(table["outcome"], table["versus"]))
+
+    assert pairs() == [("b", "a"), ("c", "a"), ("d", "a")]
+    assert pairs(tree=list("abcd")) == [("a", "d"), ("b", "d"), ("c", "d")]
+    assert pairs(tree=["a", [["d", "c"], "b"]]) == [("a", "d or c or b"), ("d or c", "b"), ("d", "c")]
+    assert pairs(tree=[["a", "b"], ["c", "d"]], reference="a") == [("c or d", "a or b"), ("b", "a"), ("c", "d")]
+
+
+def test_coefficients_on_other_scales_and_pairs():
+    fit = polytomy.fit("y ~ age + sex", DATA)
+    base = named_draws(fit)
+    assert named_draws(fit, reference="c")["b", "age"] == pytest.approx(base["b", "age"] - base["c", "age"])
+    assert named_draws(fit, scale="odds")["b", "sex[M]"] == pytest.approx(np.exp(base["b", "sex[M]"]))
+    assert named_draws(fit, scale="standardized")["c", "age"] == pytest.approx(base["c", "age"] * DATA.age.std())
+    table = fit.coefficients(pairs=True).table()
+    assert len(table) == 9
+    assert list(table) == "outcome versus term mean sd median lower upper mode mcse ess_bulk ess_tail rhat".split()  # noqa: SIM905
+
+
+def test_two_categories_are_logistic_regression():
+    data = survey_frame(5000, categories=2)
+    table = polytomy.fit("y ~ x + age", data).coefficients().table()
+    signed = np.column_stack([np.ones(5000), data.x, data.age]) * np.where(data.y == "b", 1, -1)[:, None]
+    best = minimize(lambda slopes: -log_expit(signed @ slopes).sum(), np.zeros(3)).x
+    assert np.all(abs(table["mean"] - best) < 0.15 * table["sd"])
+
+
+def test_counts_are_repeated_rows():
+    counted = DATA.groupby(["y", "g", "age"]).size().reset_index(name="n")
+    first, second = polytomy.fit("y ~ g + age", DATA), polytomy.fit("y ~ .", counted, counts="n")
+    assert second.nobs == first.nobs == len(second.simulate(n=1))
+    assert_same_posterior(first.coefficients(), second.coefficients())
+    assert_same_posterior(first.effects(), second.effects())
+    assert first.loo().elpd == pytest.approx(second.loo().elpd, abs=0.3)
+    assert first.loo().se == pytest.approx(second.loo().se, abs=0.05)
+
+
+def test_missing_rows_are_counted_by_column():
+    data = DATA.assign(y=DATA.y.mask(DATA.index < 3), x=DATA.x.mask(DATA.index.isin([2, 9])), age=np.nan)
+    fit = polytomy.fit("y ~ x", data)
+    assert fit.nobs == len(DATA) - 4
+    assert "4 of 400 rows with missing values: 'y' in 3, 'x' in 2" in notes(fit)
+
+
+def test_empty_categories_and_levels():
+    data = DATA.assign(y=pd.Categorical(DATA.y, list("abcz")), g=pd.Categorical(DATA.g, list("tuvw")))
+    fit = polytomy.fit("y ~ g", data)
+    assert fit.categories == list("abc")
+    assert "nobody chose: 'z'" in notes(fit)
+    assert "no fitted row has: 't'" in notes(fit)
+    with pytest.raises(PolytomyError, match="'t'.*never saw"):
+        fit.predict(at={"g": "t"})
+    assert polytomy.fit("y ~ g", data, keep_empty=True).categories == list("abcz")
+    assert polytomy.fit("y ~ g", data, tree=["z", list("abc")]).predict(by=[]).mean()[3] < 0.01
+    zero = polytomy.fit("y ~ x", DATA.assign(n=DATA.y != "b"), counts="n")
+    assert (zero.categories, "nobody chose: 'b'" in notes(zero)) == (["a", "c"], True)
+
+
+@pytest.mark.parametrize(
+    ("formula", "data", "expected"),
+    [
+        ("y ~ g", DATA[(DATA.g != "w") | (DATA.y != "b")], ["'w' never has 'b'", "Separation", "'g[w]'"]),
+        ("y ~ x + twin", DATA.assign(twin=3 * DATA.x), ["collinear", "'x', 'twin'"]),
+        ("y ~ x + same", DATA.assign(same=7.1), ["constant", "'same'"]),
+        ("y ~ x", DATA.assign(y=DATA.x > 0), ["Separation", "'x'"]),
+        ("y ~ .", pd.DataFrame(np.random.default_rng(0).random((8, 12))).assign(y=list("ab") * 4), ["Only the prior"]),
+    ],
+)
+def test_what_only_the_prior_holds_is_named(formula, data, expected):
+    fit = polytomy.fit(formula, data)
+    assert fit.converged
+    assert np.isfinite(fit.coefficients().draws()).all()
+    assert [part for part in expected if part not in notes(fit)] == []
+
+
+def test_a_sound_fit_has_no_notes():
+    assert polytomy.fit("y ~ x * g + age", DATA).notes == []
+
+
+def test_near_twin_labels_in_a_frame_are_kept_with_a_note():
+    fit = polytomy.fit("y ~ 1", DATA.assign(y=DATA.y.replace("c", "A ")))
+    assert "'A ', 'a'" in notes(fit)
+    assert len(fit.categories) == 3
+
+
+def test_raw_years_and_cents_under_a_raw_prior():
+    data = DATA.assign(year=DATA.age + 1930, cents=DATA.x * 1e7)
+    raw = polytomy.fit("y ~ year + I(year**2) + cents", data, prior=Prior(1e4, 1e4, standardize=False))
+    assert_same_posterior(raw.predict(data[:3]), polytomy.fit("y ~ poly(age, 2) + x", data).predict(data[:3]))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"tree": ["a", "b"]}, "leaves out 'c'"),
+        ({"tree": ["a", ["b", "c", "a"]]}, "'a' 2 times"),
+        ({"tree": ["a", ["b", "cc"]]}, "'cc'.*Did you mean 'c'"),
+        ({"tree": ["a", "b", "c", []]}, "empty list"),
+        ({"tree": "abc"}, "not a tree"),
+        ({"reference": "z"}, "reference names 'z'"),
+        ({"prior": 5}, "polytomy.Prior"),
+        ({"counts": "x"}, "'x' is negative"),
+        ({"counts": "half"}, "not a whole number"),
+        ({"counts": "gap"}, "'gap' is missing in row 5"),
+        ({"counts": "g"}, "should hold numbers"),
+        ({"counts": "age", "survey": polytomy.Survey("age")}, "cannot be combined"),
+        ({"draws": 0}, "draws must be"),
+        ({"seed": -1}, "seed must be"),
+        ({"device": "tpu"}, "'tpu'"),
+        ({"data": [1, 2]}, "not list"),
+        ({"data": DATA[:0]}, "no usable rows"),
+        ({"data": DATA.assign(x=np.nan)}, "no usable rows.*'x' in 400"),
+        ({"data": DATA.assign(y="a")}, "one category 'a'"),
+        ({"data": DATA.assign(x=DATA.x.mask(DATA.index == 7, np.inf))}, "'x' holds inf in row 7"),
+        ({"data": DATA.assign(x=DATA.x.astype(object).mask(DATA.index == 7, "refused"))}, "'refused' in row 7"),
+        ({"data": DATA.assign(x=pd.Timestamp("2020-01-01"))}, "dates"),
+        ({"data": DATA.rename(columns={"age": "x"})}, "2 columns named 'x'"),
+    ],
+)
+def test_bad_input_is_refused_before_sampling(options, message, monkeypatch):
+    monkeypatch.setattr(sampling, "start", None)
+    data = DATA.assign(half=0.5, gap=DATA.age.mask(DATA.index == 5))
+    with pytest.raises(PolytomyError, match=message):
+        polytomy.fit("y ~ x", **{"data": data} | options)
+
+
+def test_a_tree_that_contains_itself_is_refused():
+    tree = ["a"]
+    tree.append(tree)
+    with pytest.raises(PolytomyError, match="deeper than the limit"):
+        polytomy.fit("y ~ x", DATA, tree=tree)
+
+
+@pytest.mark.parametrize("draws", [1, 1500, 9000])
+def test_draws_is_the_least_kept(draws):
+    coefficients = polytomy.fit("y ~ x", DATA, draws=draws).coefficients()
+    assert coefficients.draws()[..., 0].size >= draws
+    assert coefficients.table()["ess_tail"].min() >= draws / 4
+
+
+def test_failure_to_converge_is_said_everywhere(monkeypatch):
+    monkeypatch.setattr(sampling.Diagnostics, "passes", lambda self, ess: False)
+    monkeypatch.setattr(sampling, "MOST_RUNS", 10)
+    with pytest.warns(polytomy.ConvergenceWarning):
+        fit = polytomy.fit("y ~ x", DATA)
+    assert not fit.converged
+    assert fit.coefficients().draws().shape[1] <= 1000
+    answers = [fit.coefficients(), fit.predict(), fit.effects(), fit.crossover("x", ("a", "b")), fit.loo(), fit.check()]
+    assert all("did not converge" in str(shown) for shown in [fit, *answers])
+
+
+def test_later_edits_of_the_data_change_nothing():
+    data = DATA.copy()
+    fit = polytomy.fit("y ~ x", data)
+    before = fit.predict().mean()
+    data.loc[:, "x"] = 0.0
+    assert np.array_equal(fit.predict().mean(), before)
+    assert np.array_equal(pickle.loads(pickle.dumps(fit)).predict().mean(), before)
+
+
+def test_progress_shows_only_where_wanted(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_DELAY", 0)
+    polytomy.fit("y ~ x", DATA)
+    assert capsys.readouterr().err == ""
+    polytomy.fit("y ~ x", DATA, progress=True)
+    assert "Sampling [" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_ctrl_c_stops_a_fit_and_leaves_the_process_usable(monkeypatch):
+    from threadpoolctl import threadpool_info
+
+    polytomy.fit("y ~ x", DATA)
+    before, timer = threadpool_info(), threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
+    monkeypatch.setattr(progress.ProgressLine, "plan", lambda self, amount: timer.start())
+    with pytest.raises(KeyboardInterrupt):
+        polytomy.fit("y ~ x", survey_frame(50_000), draws=500_000)
+    monkeypatch.undo()
+    assert threadpool_info() == before
+    assert polytomy.fit("y ~ x", survey_frame(20_000)).converged
+
+
+def test_a_plain_fit_loads_no_heavy_library():
+    code = "import sys, polytomy; print(polytomy.fit('party ~ age', polytomy.datasets.anes96()), *sys.modules)"
+    loaded = set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split())
+    assert "Converged:" in loaded
+    assert not loaded & {"matplotlib", "h5py", "xarray", "arviz", "sklearn", "dask", "pyreadstat", "scipy.stats"}

@@ -1,0 +1,85 @@
+"""Published and independently computed results."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import SHARED, needs_shared
+
+import polytomy
+
+pytestmark = needs_shared
+REFERENCES = json.loads((SHARED / "references.json").read_text()) if SHARED.is_dir() else {}
+TOLERANCES = {"posterior": (0.2, 0.12), "maximum likelihood": (0.6, 0.25), "design-based": (0.6, 0.3)}
+EXCEPTIONS = {"alligator": (0.6, 0.45), "cces_groups": (0.15, 0.12)}
+
+
+def fit_reference(name):
+    entry = REFERENCES[name]
+    data = polytomy.read(SHARED / entry["data"], labels=entry.get("labels"))
+    for column, first in entry.get("baselines", {}).items():
+        data[column] = data[column].cat.reorder_categories([first, *data[column].cat.categories.drop(first)])
+    survey = polytomy.Survey(**entry["survey"]) if "survey" in entry else None
+    prior = polytomy.Prior(**entry["prior"])
+    return polytomy.fit(entry["formula"], data, prior=prior, survey=survey, **entry.get("options", {}))
+
+
+def assert_matches(name, estimates, rows, keys):
+    shift, spread = EXCEPTIONS.get(name, TOLERANCES[REFERENCES[name]["kind"]])
+    both = pd.DataFrame(rows, columns=[*keys, "expected", "expected_sd"]).merge(estimates.table(), how="left")
+    np.testing.assert_array_less(abs(both["mean"] - both["expected"]) / both["expected_sd"], shift)
+    np.testing.assert_array_less(abs(both["sd"] / both["expected_sd"] - 1), spread)
+
+
+@pytest.mark.parametrize("name", REFERENCES)
+def test_coefficients(name):
+    fit, entry = fit_reference(name), REFERENCES[name]
+    assert fit.converged
+    assert fit.nobs == entry.get("nobs", fit.nobs)
+    assert_matches(name, fit.coefficients(), entry["coefficients"], ["outcome", "versus", "term"])
+
+
+def test_average_slopes_match_stata():
+    assert_matches("anes96", fit_reference("anes96").effects(), REFERENCES["anes96"]["effects"], ["outcome", "term"])
+
+
+def test_tree_predictions_match_nestedlogit():
+    expected = pd.DataFrame(REFERENCES["womenlf_tree"]["predictions"]).rename(columns={"category": "outcome"})
+    at = {"hincome": [0, 15, 30, 45], "children": ["absent", "present"]}
+    both = expected.merge(fit_reference("womenlf_tree").predict(at=at).table(), how="left")
+    np.testing.assert_array_less(abs(both["mean"] - both["p"]) / both["se"], 0.6)
+
+
+def test_weighted_predictions_match_r():
+    predicted = fit_reference("gss_marital").predict(at={"sex": ["Male", "Female"]})
+    assert_matches("gss_marital", predicted, REFERENCES["gss_marital"]["predictions_at_sex"], ["sex", "outcome"])
+
+
+def test_group_scales_and_poststratified_shares_match_nuts():
+    fit, entry = fit_reference("cces_groups"), REFERENCES["cces_groups"]
+    assert_matches("cces_groups", fit.coefficients(), entry["scales"], ["term"])
+    national = fit.predict(SHARED / "survey/acs_poststrat.csv", by=[], weights="n")
+    assert_matches("cces_groups", national, entry["national"], ["outcome"])
+
+
+def test_crossover_ages():
+    at = {"sexnow1": ["Male", "Female"]}
+    crossover = fit_reference("downey_age_gender").crossover("age", ("Biden", "Trump"), at=at)
+    men, women = crossover.table().itertuples()
+    assert men.median == pytest.approx(58, abs=2)
+    assert 1 - women.p_cross == pytest.approx(0.9, abs=0.04)
+    assert any("Female" in note and "outside" in note and "above" in note for note in crossover.notes)
+
+
+@pytest.mark.parametrize(
+    ("name", "tree"),
+    [
+        ("SoftmaxRegData1", ["1", "2", "3", "4"]),
+        ("SoftmaxRegData2", ["1", "2", "3", "4"]),
+        ("CondLogistRegData1", ["1", ["2", ["3", "4"]]]),
+        ("CondLogistRegData2", [["1", "2"], ["3", "4"]]),
+    ],
+)
+def test_search_finds_kruschkes_structures(name, tree):
+    assert polytomy.search_trees("Y ~ X1 + X2", SHARED / f"kruschke/{name}.csv")["tree"][0] == tree

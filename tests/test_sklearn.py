@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+from sklearn.datasets import load_iris
+from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from polytomy.sklearn import PolytomyClassifier
+
+X, Y = load_iris(return_X_y=True)
+
+
+@parametrize_with_checks([PolytomyClassifier(draws=1000)])
+def test_estimator_checks(estimator, check):
+    check(estimator)
+
+
+def test_grid_search_over_a_pipeline():
+    grid = {"polytomyclassifier__slopes": [0.01, 5], "polytomyclassifier__tree": [None, [0, [1, 2]]]}
+    search = GridSearchCV(make_pipeline(StandardScaler(), PolytomyClassifier(draws=1000)), grid, cv=2).fit(X, Y)
+    assert search.best_params_["polytomyclassifier__slopes"] == 5
+    assert search.best_score_ > 0.9
+
+
+def test_intervals_surround_the_probabilities():
+    model = PolytomyClassifier(slopes=0.5).fit(X, np.array(["z", "10", "9"])[Y])
+    lower, upper = np.moveaxis(model.predict_interval(X[::25], level=0.99), 2, 0)
+    assert np.all((lower < model.predict_proba(X[::25])) & (model.predict_proba(X[::25]) < upper))
+    assert model.predict_proba(X[:1])[0, 2] == pytest.approx(1, abs=0.2)
