@@ -66,13 +66,13 @@ def cces(data):
     return model, reported
 
 
-def rates(model, reported, adaptations, draws=1000, repeats=1):
-    """For each adaptation, ESS per second and seconds: 4 chains on 2 cores, compilation not counted."""
+def rates(model, reported, adaptations, draws=1000, chains=4, repeats=1):
+    """For each adaptation, ESS per second and seconds on 2 cores, compilation not counted."""
     compiled, found = nutpie.compile_pymc_model(model), {}
     for adaptation in adaptations:
         runs = []
         for seed in range(repeats):
-            options = {"draws": draws, "chains": 4, "cores": 2, "seed": seed + 1, "progress_bar": False}
+            options = {"draws": draws, "chains": chains, "cores": 2, "seed": seed + 1, "progress_bar": False}
             seconds, trace = timed(lambda: nutpie.sample(compiled, adaptation=adaptation, **options))  # noqa: B023
             runs.append((least_ess(reported(trace.posterior)) / seconds, seconds))
         found[adaptation] = tuple(np.median(runs, axis=0))

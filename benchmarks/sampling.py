@@ -12,6 +12,7 @@ from polytomy import Prior
 
 KRUSCHKE, DOWNEY = Prior(20, 20, symmetric=False), Prior(1, 1, standardize=False, symmetric=False)
 BOTH = ("diag", "low_rank")
+SHORT = {"chains": 2, "draws": 500}  # where the full run would take the peer most of an hour
 
 
 def plain(data, outcome, prior, adaptations=BOTH, **peer_options):
@@ -43,8 +44,8 @@ WORKLOADS = {
     "iris": lambda folder: plain(bundled(datasets.load_iris), "y", KRUSCHKE, repeats=3),
     "tall": lambda folder: plain(tall(20_000), "y", Prior()),
     "cces": cces,
-    "digits": lambda folder: plain(bundled(datasets.load_digits), "y", Prior(), draws=500),
-    "letter": lambda folder: plain(pd.read_csv(folder / "large/letter.csv"), "lettr", Prior(), draws=500),
+    "digits": lambda folder: plain(bundled(datasets.load_digits), "y", Prior(), **SHORT),
+    "letter": lambda folder: plain(pd.read_csv(folder / "large/letter.csv"), "lettr", Prior(), **SHORT),
 }
 
 

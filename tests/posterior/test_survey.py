@@ -100,6 +100,21 @@ def test_cross_validation_holds_out_whole_clusters():
     assert fits["x"].check().sensitivity is None
 
 
+def test_the_noise_of_weights_is_not_taken_for_group_differences():
+    data = DATA.assign(w=DATA.w**2, h=DATA.index % 40)  # the groups do not differ at all
+    scale = named_draws(polytomy.fit("y ~ x + (1 | h)", data, survey=Survey("w"), draws=1000))["a or b or c", "sd(h)"]
+    assert np.quantile(scale, 0.025) < 0.15
+
+
+def test_unsupported_combinations_are_refused():
+    with pytest.raises(PolytomyError, match="typical level has 3 clusters"):
+        polytomy.fit("y ~ (1 | s)", DATA, survey=DESIGN)
+    with pytest.raises(PolytomyError, match="typical level has 10 respondents"):
+        polytomy.fit("y ~ (1 | h)", DATA.assign(h=DATA.index % 300), survey=Survey("w"))
+    with pytest.raises(PolytomyError, match="learn"):
+        polytomy.fit("y ~ x", DATA, survey=DESIGN, prior=polytomy.Prior(slopes="learn"))
+
+
 @pytest.mark.parametrize(
     ("change", "survey", "message"),
     [

@@ -30,7 +30,7 @@ class Problems:
 
     def density(self, position: np.ndarray, gradient: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """Without the prior's constant. A single problem broadcasts over many positions."""
-        position = position.astype(self.normaliser.dtype)
+        position = self.normaliser.rounded(position)
         value, slope = self.normaliser(position, gradient=gradient)
         deviation = position - self.means
         pull = deviation @ self.precisions[0] if len(self.means) == 1 else (deviation[:, None] @ self.precisions)[:, 0]

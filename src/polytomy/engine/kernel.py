@@ -3,6 +3,7 @@
 Inside a block the arrays are (logits, chains, rows), in the block's precision. Sums across blocks are float64.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,23 +14,31 @@ from polytomy.engine.devices import Array
 # Within this size, exponentials and their ratios neither overflow nor become slow float32 denormals.
 TAME_LOG_ODDS = 40.0
 
+# NumPy's exp2 takes half the time of exp where it is vectorised (AVX-512), and several times as long elsewhere.
+_EXP2 = np.lib.introspect.opt_func_info("^exp2$", "float32").get("exp2", {})
+FAST_BASE_TWO = any(not target["current"].startswith("baseline") for target in _EXP2.values())
+
 
 def log_odds(coefficients: Array, matrix: Any, logits: int) -> Array:
     """(columns, logits * chains) and (columns, rows) give (logits, chains, rows)."""
     return np.ascontiguousarray(coefficients.T @ matrix).reshape(logits, -1, matrix.shape[1])
 
 
-def exponentiate(odds: Array, tame: bool = False) -> tuple[Array, Array, Array]:
-    """Turn log odds into odds in place. Returns their total, the baseline's odds and the shift taken out first."""
+def exponentiate(odds: Array, tame: bool = False, binary: bool = False) -> tuple[Array, Array, Array]:
+    """Turn log odds into odds in place. Returns their total, the baseline's odds and the shift taken out first.
+
+    With `binary` the logs are to base two.
+    """
+    power, floor = (np.exp2, -TAME_LOG_ODDS / math.log(2)) if binary else (np.exp, -TAME_LOG_ODDS)
     if tame:
         shift, baseline = None, 1.0
     else:
         shift = odds.max(axis=0) if len(odds) > 1 else odds[0].copy()
         np.maximum(shift, 0, out=shift)
         odds -= shift
-        np.maximum(odds, -TAME_LOG_ODDS, out=odds)
-        baseline = np.exp(-np.minimum(shift, TAME_LOG_ODDS))
-    np.exp(odds, out=odds)
+        np.maximum(odds, floor, out=odds)
+        baseline = power(np.maximum(-shift, floor))
+    power(odds, out=odds)
     total = odds[0] + baseline
     if len(odds) > 4:
         total += odds[1:].sum(axis=0)
@@ -40,7 +49,7 @@ def exponentiate(odds: Array, tame: bool = False) -> tuple[Array, Array, Array]:
 
 
 def normalisers(
-    blocks: list[Block], batches: list[Array], logits: int, tame: bool, value: bool, gradient: bool
+    blocks: list[Block], batches: list[Array], logits: int, tame: bool, binary: bool, value: bool, gradient: bool
 ) -> tuple[Array, ...]:
     """Sum of log normalisers (chains,), and expected statistics (columns, logits * chains), for each batch.
 
@@ -51,12 +60,12 @@ def normalisers(
     for block in blocks:
         for index, batch in enumerate(batches):
             odds = log_odds(batch[block.columns], block.matrix, logits)
-            total, _, shift = exponentiate(odds, tame)
+            total, _, shift = exponentiate(odds, tame, binary)
             if gradient:
                 odds *= block.totals / total
                 expected[index][block.columns] += block.matrix @ odds.reshape(batch.shape[1], -1).T  # type: ignore[index]
             if value:
-                values[index] += np.log(total, out=total) @ block.totals
+                values[index] += (np.log2 if binary else np.log)(total, out=total) @ block.totals
                 if shift is not None:  # can be huge under separation, so float32 must not sum it
                     values[index] += shift.astype(np.float64) @ block.totals
     return (*values, *expected)

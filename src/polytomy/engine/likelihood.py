@@ -1,5 +1,6 @@
 """The softmax log likelihood of one node, for many chains at once."""
 
+import math
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -9,6 +10,8 @@ from polytomy.engine import kernel
 from polytomy.engine.blocks import CACHE_ELEMENTS, GPU_ELEMENTS, Store
 from polytomy.engine.devices import Array, to_host
 from polytomy.engine.threads import spans
+
+_UNIT = math.log(2) if kernel.FAST_BASE_TWO else 1.0  # of the kernel's log odds
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,7 @@ class Likelihood:
         observed, reaches, self.rows = store.total(kernel.statistics, np.inf, xp.zeros((layout.columns, logits)))
         self.observed = observed.ravel()
         self._reach = xp.stack(reaches).max(axis=0).astype(dtype)
-        self._batch = max((CACHE_ELEMENTS if xp is np else GPU_ELEMENTS) // max(self.rows * logits, 1), 16)
+        self._batch = max((CACHE_ELEMENTS if xp is np else GPU_ELEMENTS) // max(self.rows * logits, 1), 64)
 
     def __call__(self, position: Array, value: bool = True, gradient: bool = True) -> tuple[Array, Array]:
         """The log likelihood (chains,) and its gradient (chains, parameters), or None where not asked for."""
@@ -57,16 +60,20 @@ class Likelihood:
             return to_host(found[0]) if value else None, to_host(found[1]) if gradient else None
         chains = len(position)
         # Both halves see the same rounded position: their difference is far smaller than either.
-        position = position.astype(self.dtype)
+        position = (position / _UNIT).astype(self.dtype)
         batches = [self.arrange(position[span]) for span in spans(chains, self._batch)]
-        tame = all((self._reach @ abs(batch)).max() < kernel.TAME_LOG_ODDS for batch in batches)
+        tame = all(_UNIT * (self._reach @ abs(batch)).max() < kernel.TAME_LOG_ODDS for batch in batches)
         work = chains * self.rows * self.logits
-        parts = self.store.total(kernel.normalisers, work, batches, self.logits, tame, value, gradient)
+        parts = self.store.total(kernel.normalisers, work, batches, self.logits, tame, _UNIT != 1, value, gradient)
         values, expected = parts[: len(batches)], parts[len(batches) :]
         return (
-            position @ self.observed - _join(values) if value else None,
+            _UNIT * (position @ self.observed - _join(values)) if value else None,
             self.observed - _join([part.reshape(self.parameters, -1).T for part in expected]) if gradient else None,
         )
+
+    def rounded(self, position: np.ndarray) -> np.ndarray:
+        """The position at which a call really evaluates."""
+        return (position / _UNIT).astype(self.dtype).astype(float) * _UNIT
 
     def curvature(self, position: np.ndarray) -> Curvature:
         """Minus the Hessian, averaged over the chains."""

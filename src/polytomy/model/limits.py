@@ -11,6 +11,7 @@ CATEGORIES = 250
 DESIGN_COLUMNS = 2_000
 COEFFICIENTS = 8_000  # in one node, outside its largest grouping factor
 COEFFICIENTS_WITH_SCALES = 2_000  # the same, when scales are learned and each step refactorises them
+COEFFICIENTS_WITH_SURVEY = 4_000  # over the whole tree, groups included
 DRAWS = 1_000_000
 MEMORY_SHARE = 0.75
 

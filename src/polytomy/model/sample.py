@@ -83,6 +83,9 @@ class Sample:
     def marginal(self, names: Sequence[str]) -> tuple[Table, np.ndarray]:
         return self.table, self.weights
 
+    def tempered(self, factor: float) -> "Sample":
+        return replace(self, weights=self.weights / factor)
+
     def take(self, rows: np.ndarray) -> "Sample":
         clusters = self.clusters and replace(self.clusters, of_row=self.clusters.of_row[rows])
         return Sample(self.table.take(rows), self.weights[rows], clusters)

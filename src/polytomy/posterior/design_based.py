@@ -10,16 +10,68 @@ from scipy.linalg import block_diag
 from polytomy.data.table import Table
 from polytomy.engine.blocks import Rows
 from polytomy.engine.kernel import exponentiate, log_odds
+from polytomy.engine.likelihood import Likelihood
+from polytomy.engine.mode import find_mode
 from polytomy.engine.normal_prior import NormalPrior
 from polytomy.engine.sampling import Sampler
 from polytomy.engine.sandwich import Sandwich, ScoreCovariance, sandwich
 from polytomy.engine.threads import spans
+from polytomy.errors import PolytomyError, plural
+from polytomy.model import limits
 from polytomy.model.model import Model
 from polytomy.model.sample import Sample
 from polytomy.posterior.coefficients import node_parts
 from polytomy.posterior.fitted import Draws
 
+LEAST_CLUSTERS, LEAST_RESPONDENTS = 15, 50  # in a typical level of a group term; see docs/surveys.md
 _CHUNK_ELEMENTS = 1 << 21
+
+
+def check_supported(model: Model, sample: Sample) -> None:
+    """Refuse the combinations of a design and learned scales whose intervals are not known to cover."""
+    survey = model.specification.survey
+    assert survey is not None and sample.clusters is not None
+    if model.learns_slopes:
+        raise PolytomyError(
+            'Prior(slopes="learn") cannot be used with a survey design: the design\'s noise would be taken for '
+            "spread among the slopes. Give slopes a number."
+        )
+    parameters = model.design.layout.columns * (len(model.categories) - 1)
+    if parameters > limits.COEFFICIENTS_WITH_SURVEY:
+        raise PolytomyError(
+            f"A survey design needs the joint covariance of all {parameters:,} coefficients; the limit is "
+            f"{limits.COEFFICIENTS_WITH_SURVEY:,}. Use fewer terms or levels. {limits.ID_HINT}"
+        )
+    for group in model.design.groups:
+        level = sample.table.distinct(group.columns)[1]
+        clusters = np.bincount(np.unique(np.column_stack([level, sample.clusters.of_row]), axis=0)[:, 0])
+        needs = {"cluster": (clusters, LEAST_CLUSTERS)} if survey.clusters else {}
+        needs |= {"respondent": (np.bincount(level), LEAST_RESPONDENTS)} if survey.weights else {}
+        for unit, (counts, least) in needs.items():
+            if (typical := np.median(counts[level])) < least:
+                raise PolytomyError(
+                    f"(1 | {group.name}) cannot be used with this survey design: a typical level has "
+                    f"{plural(typical, unit)}. With fewer than {least}, the design's noise passes for differences "
+                    "between levels, and intervals miss too often. Drop the group term (the design already allows "
+                    "for clusters), or drop the design and post-stratify."
+                )
+
+
+def group_design_effect(model: Model, sample: Sample, likelihoods: list[Likelihood]) -> float:
+    """How many times noisier the design makes the groups' shares than the weighted likelihood supposes.
+
+    The sandwich corrects coefficients only after sampling, too late for the sd of a group term, which would take
+    that noise for real differences. So the weights are divided by this first.
+    """
+    first, modes, information = model.design.fixed.count, [], 0.0
+    for node, likelihood in zip(model.tree.nodes, likelihoods):
+        prior = model.node_prior(node)
+        mode = find_mode(likelihood, prior, 0.5 * prior.scale_priors[None])
+        modes.append(mode.position.reshape(-1, likelihood.logits))
+        information += mode.curvature.full().diagonal()[first * likelihood.logits :].sum()
+    centre = np.hstack(modes)
+    variance = score_covariance(model, sample, centre, model.design.rows).diagonal()[first * centre.shape[1] :].sum()
+    return max(float(variance / information), 1.0)
 
 
 def design_sandwich(model: Model, sample: Sample, priors: list[NormalPrior], samplers: list[Sampler]) -> Sandwich:
@@ -37,7 +89,7 @@ def design_sandwich(model: Model, sample: Sample, priors: list[NormalPrior], sam
     )
 
 
-def describe(model: Model, sample: Sample, correction: Sandwich) -> dict[str, Any]:
+def describe(model: Model, sample: Sample, correction: Sandwich, tempering: float) -> dict[str, Any]:
     """The design's sizes, and the design effect of each fixed coefficient in the table's order."""
     assert sample.clusters is not None
     shape = (1, -1, model.design.layout.columns, len(model.categories) - 1)
@@ -55,7 +107,8 @@ def describe(model: Model, sample: Sample, correction: Sandwich) -> dict[str, An
         "strata": len(sample.clusters.sizes),
         "clusters": len(sample.clusters.stratum),
         "degrees_of_freedom": sample.clusters.degrees_of_freedom,
-        "design_effects": (variances(correction.covariance) / variances(correction.naive)).tolist(),
+        "design_effects": (tempering * variances(correction.covariance) / variances(correction.naive)).tolist(),
+        "tempering": tempering,
     }
 
 

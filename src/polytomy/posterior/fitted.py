@@ -24,7 +24,7 @@ class Record:
     divergences: int
     methods: list[str]  # for each node
     notes: list[str]
-    survey: dict[str, Any] | None = None  # strata, clusters, degrees_of_freedom, design_effects
+    survey: dict[str, Any] | None = None  # strata, clusters, degrees_of_freedom, design_effects, tempering
     fingerprint: str | None = None  # of all the inputs, when the fit is cached
 
 

@@ -45,6 +45,13 @@ class HeldRows:
     dtype: type
     nobs: int
     xp: ModuleType = np
+    tempering: float = 1.0  # what the sample's weights were divided by
+
+    def likelihoods(self, model: Model) -> list[Likelihood]:
+        return [
+            Likelihood(store, model.design.layout, len(node.branches) - 1, self.dtype, self.xp)
+            for store, node in zip(self.stores, model.tree.nodes)
+        ]
 
 
 def fit_sample(
@@ -58,12 +65,19 @@ def fit_sample(
         model, learned = Model.learn(specification, sample.marginal)
         check_memory(model, options, len(sample.table))
         notes = [*notes, *learned, *identification.empty_cells(model, sample.marginal)]
-        return infer(model, local_rows(model, sample, options), sample, notes, options, progress)
+        if sample.clusters:
+            design_based.check_supported(model, sample)
+        rows = local_rows(model, sample, options)
+        if sample.clusters and model.design.groups:
+            tempering = design_based.group_design_effect(model, sample, rows.likelihoods(model))
+            rows = replace(local_rows(model, sample.tempered(tempering), options), tempering=tempering)
+        return infer(model, rows, sample, notes, options, progress)
 
 
 def refit(fitted: Fitted, weights: np.ndarray, draws: int) -> Draws:
     """The weighted posterior of the same model under other weights, for cross-validation."""
-    sample = Sample(fitted.rows("Refitting").table, weights)
+    tempering = fitted.record.survey["tempering"] if fitted.record.survey else 1.0
+    sample = Sample(fitted.rows("Refitting").table, weights / tempering)
     options = Options(draws, fitted.record.seed)
     with single_threaded_blas():
         rows = local_rows(fitted.model, sample, options)
@@ -94,11 +108,7 @@ def infer(
     progress: sampling.Progress,
 ) -> Fitted:
     """`notes` is None where nobody will read them."""
-    nodes, layout = model.tree.nodes, model.design.layout
-    likelihoods = [
-        Likelihood(store, layout, len(node.branches) - 1, rows.dtype, rows.xp)
-        for store, node in zip(rows.stores, nodes)
-    ]
+    nodes, likelihoods = model.tree.nodes, rows.likelihoods(model)
     chains, length = sampling.chain_shape(options.draws)
     if rows.xp is not np and likelihoods[0].rows < _SATURATES_A_GPU and not model.scale_of.any():
         chains, length = sampling.chain_shape(max(options.draws, 64 * sampling.LEAST_LENGTH), most_chains=256)
@@ -111,8 +121,8 @@ def infer(
     ]
     correction, survey = None, None
     if sample is not None and sample.clusters is not None:
-        correction = design_based.design_sandwich(model, sample, priors, samplers)
-        survey = design_based.describe(model, sample, correction)
+        correction = design_based.design_sandwich(model, sample.tempered(rows.tempering), priors, samplers)
+        survey = design_based.describe(model, sample, correction, rows.tempering)
 
     def judge(draws: list[np.ndarray]) -> list[Diagnostics]:
         joined = _assemble(model, draws, correction)
