@@ -58,7 +58,9 @@ def fixed_effects(replicates, tree):
     for seed in range(replicates):
         sample = draw_sample(rng, people)
         for own, survey in zip(hits.values(), (Survey("weight", "stratum", "cluster"), None)):
-            own.append(covered(polytomy.fit("y ~ x", sample, tree=tree, survey=survey, seed=seed).coefficients(), truth))
+            own.append(
+                covered(polytomy.fit("y ~ x", sample, tree=tree, survey=survey, seed=seed).coefficients(), truth)
+            )
     return hits
 
 
@@ -71,7 +73,9 @@ def group_effects(replicates, region_sd, clustered, regions, nested):
         fit = polytomy.fit(GROUPED, draw_sample(rng, people, clustered), survey=survey, draws=1000, seed=seed)
         census = polytomy.fit(GROUPED, people, draws=1000).coefficients()
         slopes = census.table()["term"] == "x"
-        found = covered(fit.coefficients(), np.append(census.mean()[:-1], 0.97 * region_sd))  # clusters blur it a little
+        found = covered(
+            fit.coefficients(), np.append(census.mean()[:-1], 0.97 * region_sd)
+        )  # clusters blur it a little
         cells = people.groupby(["region", "x"]).size().reset_index(name="n")
         shares = pd.crosstab(people["region"], people["y"], normalize="index").to_numpy().ravel()
         hits["slopes"].append(found[slopes])

@@ -26,7 +26,9 @@ def bundled(load):
 
 
 def vote(folder):
-    data = polytomy.read(folder / "gss/gss2022_resampled.csv", labels=VOTE_LABELS)[["pres20", "age", "sexnow1"]].dropna()
+    data = polytomy.read(folder / "gss/gss2022_resampled.csv", labels=VOTE_LABELS)[
+        ["pres20", "age", "sexnow1"]
+    ].dropna()
     data["pres20"] = data["pres20"].cat.reorder_categories(["Other", "Biden", "Trump"])
     features = np.column_stack([data["age"] - data["age"].mean(), data["sexnow1"] == "Female"])
     model = peer.softmax(features, data["pres20"].cat.codes, DOWNEY)

@@ -22,7 +22,9 @@ def descend(rng, tree, features, clear, rows):
     centre = features[rows].mean(axis=0) if clear and rows.any() else 0
     log_odds = (features - centre) @ (np.linalg.qr(slopes)[0] * 5 / np.sqrt(2) if clear else slopes)
     branch = (log_odds + rng.gumbel(size=log_odds.shape)).argmax(axis=1)
-    return np.choose(branch, [descend(rng, child, features, clear, rows & (branch == i)) for i, child in enumerate(tree)])
+    return np.choose(
+        branch, [descend(rng, child, features, clear, rows & (branch == i)) for i, child in enumerate(tree)]
+    )
 
 
 def unordered(tree):
@@ -43,4 +45,7 @@ if __name__ == "__main__":
     for categories, clear, runs in ((6, True, 50), (6, False, 50), (9, True, 20)):
         found, expected = np.sum([recovered(categories, seed, clear) for seed in range(runs)], axis=0)
         kind = "clear" if clear else "random"
-        print(f"K = {categories}, {kind} splits: {found:.0f} of {runs}; its probabilities expect {expected:.1f}", flush=True)
+        print(
+            f"K = {categories}, {kind} splits: {found:.0f} of {runs}; its probabilities expect {expected:.1f}",
+            flush=True,
+        )

@@ -48,7 +48,10 @@ def test_demo(run, tmp_path):
     [
         (["summary", "--reference", "Other", "--scale", "odds"], lambda fit: fit.coefficients("Other", "odds")),
         (["predict", "data.csv"], lambda fit: fit.predict(DATA)),
-        (["predict", "--at", "age=20:40:10", "--by", "sex"], lambda fit: fit.predict(at={"age": [20, 30, 40]}, by="sex")),
+        (
+            ["predict", "--at", "age=20:40:10", "--by", "sex"],
+            lambda fit: fit.predict(at={"age": [20, 30, 40]}, by="sex"),
+        ),
         (["predict", "--data", "data.csv", "--by"], lambda fit: fit.predict(DATA, by=[])),
         (["effects", "age=30,60", "sex"], lambda fit: fit.effects({"age": (30, 60), "sex": None})),
         (["crossover", "age", "--between", "Biden", "Other"], lambda fit: fit.crossover("age", ("Biden", "Other"))),

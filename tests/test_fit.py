@@ -188,6 +188,19 @@ def test_bad_input_is_refused_before_sampling(options, message, monkeypatch):
         polytomy.fit("y ~ x", **{"data": data} | options)
 
 
+@pytest.mark.parametrize("as_file", [False, True])
+def test_a_column_subtracted_from_the_dot_is_not_read_but_must_exist(as_file, tmp_path):
+    data = DATA[["y", "x", "sex"]].assign(when=pd.Timestamp("2020-01-01"))
+    if as_file:
+        data.to_csv(data := tmp_path / "data.csv", index=False)
+    assert set(polytomy.fit("y ~ . - when", data).coefficients().table()["term"]) == {"Intercept", "x", "sex[M]"}
+    assert len(polytomy.fit("y ~ 1", data).predict(data)) == 3 * len(DATA)
+    with pytest.raises(PolytomyError, match="Did you mean 'when'"):
+        polytomy.fit("y ~ . - whn", data)
+    with pytest.raises(PolytomyError, match="Did you mean 'sex'"):
+        polytomy.fit("y ~ x", data, labels={"sexx": {"M": "Male"}})
+
+
 def test_a_tree_that_contains_itself_is_refused():
     tree = ["a"]
     tree.append(tree)
@@ -246,6 +259,8 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_process_usable(monkeypatch):
 
 def test_a_plain_fit_loads_no_heavy_library():
     code = "import sys, polytomy; print(polytomy.fit('party ~ age', polytomy.datasets.anes96()), *sys.modules)"
-    loaded = set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split())
+    loaded = set(
+        subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    )
     assert "Converged:" in loaded
     assert not loaded & {"matplotlib", "h5py", "xarray", "arviz", "sklearn", "dask", "pyreadstat", "scipy.stats"}

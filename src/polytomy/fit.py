@@ -44,7 +44,6 @@ Settings = Mapping[str, Any] | None
 def fit(
     formula: str,
     data: Any,
-    *,
     tree: Sequence[Any] | None = None,
     reference: object = None,
     prior: Prior = Prior(),  # noqa: B008  It is frozen.
@@ -198,7 +197,7 @@ class Fit:
         return export.to_arviz(self._fitted, log_likelihood)
 
     def _estimates(self, answer: Answer) -> Estimates:
-        return Estimates(answer, self._palette)
+        return Estimates(replace(answer, converged=self.converged), self._palette)
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_fitted": replace(self._fitted, source=None)}

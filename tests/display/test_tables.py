@@ -36,6 +36,12 @@ def test_markup_is_escaped():
         assert "\x1b" not in text
 
 
+def test_a_users_columns_are_never_taken_for_results():
+    data = {"y": list("ab") * 6, "mode": ["bus", "car", "car"] * 4}
+    assert "bus" in str(polytomy.fit("y ~ mode", data).predict(by="mode"))
+    assert "bus" in render(polytomy.tabulate({"y": data["y"], "sd": data["mode"]}, "y", by="sd"))
+
+
 def test_digits_follow_the_sd():
     assert render(TABLE).splitlines()[1].split() == ["<b>", "-0.123", "0.012"]
 

@@ -151,7 +151,9 @@ def test_a_formula_runs_nothing(term, tmp_path):
 
 
 WIDE = pd.DataFrame(np.random.default_rng(0).integers(2, size=(50, 40))).add_prefix("v").assign(y=["a", "b"] * 25)
-IDS = pd.DataFrame({"y": ["a", "b"] * 2500, "id": np.arange(5000), "a": np.arange(5000) % 97, "b": np.arange(5000) % 89})
+IDS = pd.DataFrame(
+    {"y": ["a", "b"] * 2500, "id": np.arange(5000), "a": np.arange(5000) % 97, "b": np.arange(5000) % 89}
+)
 
 
 @pytest.mark.parametrize(

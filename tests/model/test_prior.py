@@ -84,7 +84,9 @@ def test_a_learned_sd_follows_the_slopes():
     assert_mean(draws[..., None], slopes.std(), slack=2 * draws.std())
 
 
-@pytest.mark.parametrize("given", [{"slopes": 0}, {"intercept": -1}, {"groups": np.nan}, {"slopes": "5"}, {"symmetric": 1}])
+@pytest.mark.parametrize(
+    "given", [{"slopes": 0}, {"intercept": -1}, {"groups": np.nan}, {"slopes": "5"}, {"symmetric": 1}]
+)
 def test_bad_priors(given):
     with pytest.raises(PolytomyError, match=next(iter(given))):
         Prior(**given)

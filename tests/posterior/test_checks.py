@@ -57,7 +57,9 @@ def test_shares_calibration_and_scores_add_up():
     fit = polytomy.fit("y ~ x + z + sex", data)
     found = fit.check()
     shares = found.shares.query("variable == 'sex'")
-    assert shares["observed"].to_numpy() == pytest.approx(pd.crosstab(data.sex, data.y, normalize="index").to_numpy().ravel())
+    assert shares["observed"].to_numpy() == pytest.approx(
+        pd.crosstab(data.sex, data.y, normalize="index").to_numpy().ravel()
+    )
     assert shares["predicted"].to_numpy() == pytest.approx(fit.predict(by="sex").mean(), abs=0.005)
     assert found.calibration.groupby("outcome")["count"].sum().tolist() == [1500] * 3
     assert found.log_score == pytest.approx(fit.loo().elpd / 1500)

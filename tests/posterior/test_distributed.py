@@ -35,7 +35,10 @@ def test_the_same_posterior_predictions_and_effects(client, frame):
     assert (spread.nobs, spread.notes, spread._fitted.sample) == (local.nobs, local.notes, None)
     assert_same_posterior(spread.coefficients(), local.coefficients())
     rows = DATA.dropna().query("n > 0")
-    for ask, options in ((spread.predict, {"at": {"age": [60, 30]}, "by": ["sex", "g"]}), (spread.effects, {"by": "sex"})):
+    for ask, options in (
+        (spread.predict, {"at": {"age": [60, 30]}, "by": ["sex", "g"]}),
+        (spread.effects, {"by": "sex"}),
+    ):
         expected = ask(data=rows, weights="n", **options).table()
         pd.testing.assert_frame_equal(ask(**options).table(), expected, check_dtype=False, atol=1e-6)
 
@@ -60,6 +63,7 @@ def test_groups_and_splines_on_partitions(frame):
     import dask
 
     with dask.config.set(scheduler="synchronous"):
+        assert polytomy.fit("y ~ . - x - g - sex", frame, labels={"n": {0: "no", 1: "yes"}}).nobs == 4000
         spread, local = (polytomy.fit("y ~ cr(x, df=3) + (1 | g:sex)", data, draws=1000) for data in (frame, DATA))
     assert_same_posterior(spread.predict(DATA.dropna()[::900]), local.predict(DATA.dropna()[::900]))
 

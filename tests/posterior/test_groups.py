@@ -40,7 +40,9 @@ def test_a_new_level_is_drawn_from_the_groups():
     assert "'new', 'other'" in estimates.notes[0]
 
 
-@pytest.mark.parametrize(("rows", "levels", "sd"), [(60, 6, 0), (60, 12, 1), (60, 10, 4), (20_000, 40, 0), (3000, 150, 0.7)])
+@pytest.mark.parametrize(
+    ("rows", "levels", "sd"), [(60, 6, 0), (60, 12, 1), (60, 10, 4), (20_000, 40, 0), (3000, 150, 0.7)]
+)
 def test_they_converge_at_the_defaults(rows, levels, sd):
     fit = polytomy.fit("y ~ x + (1 | g)", grouped_frame(rows, levels, sd))
     draws = named_draws(fit)["a or b or c", "sd(g)"]

@@ -174,7 +174,10 @@ def test_tabulate_keeps_missing_values_apart():
     assert table["age"].tolist() == ["15 to 19"] * 2 + ["85 to 89"] * 3 + ["(missing)"] * 2
     assert table["count"].tolist() == [1, 3, 1, 0, 1, 0, 1]
     assert table["share"].to_numpy() == pytest.approx([0.25, 0.75, 1, 0, np.nan, 0, 1], nan_ok=True)
-    assert polytomy.tabulate({"y": [1, 2], "x": [0.3, 0.29]}, "y", "x", 0.1)["x"][::2].tolist() == ["[0.2, 0.3)", "[0.3, 0.4)"]
+    assert polytomy.tabulate({"y": [1, 2], "x": [0.3, 0.29]}, "y", "x", 0.1)["x"][::2].tolist() == [
+        "[0.2, 0.3)",
+        "[0.3, 0.4)",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -23,7 +23,9 @@ def test_evidence_of_a_separated_slope_against_quadrature():
     likelihood = log_expit((2 * y - 1) * (A[..., None] + B[..., None] * (x - x.mean()) / x.std(ddof=1))).sum(axis=-1)
     each = [log_integral(likelihood, -(A**2) / 50 - B**2 / (2 * sd**2)) for sd in (2.5, 5, 10)]
     data = {"x": x, "y": y}
-    assert polytomy.search_trees("y ~ x", data)["log_evidence"][0] == pytest.approx(logsumexp(each) - np.log(3), abs=0.06)
+    assert polytomy.search_trees("y ~ x", data)["log_evidence"][0] == pytest.approx(
+        logsumexp(each) - np.log(3), abs=0.06
+    )
     assert polytomy.search_trees("y ~ x", data, prior=Prior())["log_evidence"][0] == pytest.approx(each[1], abs=0.06)
 
 

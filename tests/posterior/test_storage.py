@@ -61,7 +61,7 @@ def test_without_rows(tmp_path):
 
 
 def test_format_1_still_opens():
-    """Every kind of term, saved by the first release. Never regenerate these files."""
+    """Every kind of term, saved by the first release with its draws cut short. Never regenerate these files."""
     fit, expected = polytomy.load(FIXTURES / "format1.nc"), json.loads((FIXTURES / "format1.json").read_text())
     assert fit.coefficients().table()["term"].tolist() == expected["terms"]
     assert fit.coefficients().mean() == pytest.approx(expected["coefficients"])
@@ -75,7 +75,9 @@ def test_arviz_opens_the_file_and_the_export(tmp_path):
     fit.save(tmp_path / "fit.nc")
     expected = fit.coefficients().table().set_index(["outcome", "term"])["mean"]
     for posterior in (arviz.from_netcdf(tmp_path / "fit.nc").posterior, fit.to_arviz().posterior):
-        assert float(posterior["coefficient"].sel(contrast="c vs a", term="x").mean()) == pytest.approx(expected["c", "x"])
+        assert float(posterior["coefficient"].sel(contrast="c vs a", term="x").mean()) == pytest.approx(
+            expected["c", "x"]
+        )
         assert float(posterior["sd"].mean()) == pytest.approx(expected.iloc[-1])
 
 

@@ -47,7 +47,9 @@ def test_the_weights_scale_does_not_matter():
 def test_copied_respondents_count_once_when_clustered():
     once = DATA[:600].assign(id=range(600))
     copied = polytomy.fit("y ~ x", pd.concat([once] * 4), survey=Survey(clusters="id"))
-    assert np.sqrt(covariance(copied).diagonal() / covariance(polytomy.fit("y ~ x", once)).diagonal()) == pytest.approx(1, abs=0.12)
+    assert np.sqrt(covariance(copied).diagonal() / covariance(polytomy.fit("y ~ x", once)).diagonal()) == pytest.approx(
+        1, abs=0.12
+    )
 
 
 def test_a_subset_stays_in_the_design():

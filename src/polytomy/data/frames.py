@@ -64,11 +64,11 @@ def load(data: Any, request: Request) -> Table:
 
 
 def wanted_columns(names: list[str], request: Request) -> list[str]:
-    for name in request.columns:
+    recoded = (*request.recoding.labels, *request.recoding.missing) if request.strict_recoding else ()
+    for name in (*request.columns, *request.ignored, *recoded):
         if name not in names:
             raise PolytomyError(f"The data has no column {name!r}. {suggestion(name, names)}")
-    wanted = {*request.columns, *request.optional}
-    chosen = [name for name in names if request.everything or name in wanted]
+    chosen = [name for name in names if name in request.columns or (request.everything and name not in request.ignored)]
     for name, count in Counter(chosen).items():
         if count > 1:
             raise PolytomyError(f"The data has {count} columns named {name!r}. Rename or drop all but one.")

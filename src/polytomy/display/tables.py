@@ -44,7 +44,9 @@ def render(table: pd.DataFrame, form: str = "table") -> str:
 
 def _cells(table: pd.DataFrame) -> list[tuple[list[str], bool]]:
     """Each column as its heading and cells, and whether it holds numbers. An estimate's digits follow its sd."""
-    digits = [_decimals(sd) for sd in table["sd"].tolist()] if "sd" in table else None
+    digits = (
+        [_decimals(sd) for sd in table["sd"].tolist()] if {"mean", "sd"} <= set(table.select_dtypes(float)) else None
+    )
     columns = []
     for name, series in table.items():
         values, numeric = series.tolist(), series.dtype.kind in "iuf"
@@ -136,7 +138,8 @@ def _html(table: pd.DataFrame) -> str:
     head, *body = zip(*(cells for cells, _ in _cells(table)))
     rows = "\n".join(line(row, "td") for row in body)
     # The class stops a notebook from typesetting a label such as $x$.
-    return f'<table class="tex2jax_ignore mathjax_ignore"><thead>{line(head, "th")}</thead><tbody>\n{rows}\n</tbody></table>'
+    opening = '<table class="tex2jax_ignore mathjax_ignore">'
+    return f"{opening}<thead>{line(head, 'th')}</thead><tbody>\n{rows}\n</tbody></table>"
 
 
 def _spreadsheet_text(value: Any) -> str:

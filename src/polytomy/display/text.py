@@ -40,14 +40,12 @@ class Page:
         return "\n\n".join(filter(None, blocks))
 
     def html(self) -> str:
-        blocks = [
-            render(part, "html")
-            if isinstance(part, pd.DataFrame)
-            else f"<p>{'<br>'.join(html.escape(printable(line)) for line in part)}</p>"
-            for part in self.parts
-            if isinstance(part, pd.DataFrame) or part
-        ]
-        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(blocks)}</div>'
+        def block(part: Sequence[str] | pd.DataFrame) -> str:
+            if isinstance(part, pd.DataFrame):
+                return render(part, "html")
+            return "".join(f'<p style="margin:0.5em 0">{html.escape(printable(line))}</p>' for line in part)
+
+        return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(map(block, self.parts))}</div>'
 
 
 def note_lines(notes: Sequence[str]) -> list[str]:
@@ -56,7 +54,8 @@ def note_lines(notes: Sequence[str]) -> list[str]:
 
 def readable(table: pd.DataFrame) -> pd.DataFrame:
     """The columns that a person reads; programs get them all."""
-    return table.drop(columns=[name for name in _DETAIL if name in table])
+    detail = _DETAIL if {"versus", "rhat"} <= set(table) else ["median"] if {"mean", "sd"} <= set(table) else []
+    return table.drop(columns=detail, errors="ignore")
 
 
 def heading(title: str, level: float = 0.95, interval: str = "hdi") -> str:
@@ -83,8 +82,8 @@ def description(fitted: Fitted) -> list[str]:
     slopes = "a learned sd" if prior.slopes == "learn" else f"sd {prior.slopes:g}"
     groups = f"; half-normal({prior.groups:g}) for group sds" if model.design.groups else ""
     lines.append(
-        f"Prior: normal, sd {prior.intercept:g} for intercepts and {slopes} for "
-        f"{'standardised ' * prior.standardize}slopes, {'symmetric' if prior.symmetric else 'against the baseline'}{groups}"
+        f"Prior: normal, sd {prior.intercept:g} for intercepts and {slopes} for {'standardised ' * prior.standardize}"
+        f"slopes, {'symmetric' if prior.symmetric else 'against the baseline'}{groups}"
     )
     if record.survey and specification.survey:
         named = ", ".join(f"{role} {name!r}" for role, name in vars(specification.survey).items() if name)

@@ -21,7 +21,8 @@ FAST_BASE_TWO = any(not target["current"].startswith("baseline") for target in _
 
 def log_odds(coefficients: Array, matrix: Any, logits: int) -> Array:
     """(columns, logits * chains) and (columns, rows) give (logits, chains, rows)."""
-    return np.ascontiguousarray(coefficients.T @ matrix).reshape(logits, -1, matrix.shape[1])
+    product = coefficients.T @ matrix
+    return (product if product.flags.c_contiguous else product.copy()).reshape(logits, -1, matrix.shape[1])
 
 
 def exponentiate(odds: Array, tame: bool = False, binary: bool = False) -> tuple[Array, Array, Array]:
@@ -128,7 +129,7 @@ def row_covariances(batch: Array, matrix: Array, logits: int) -> Array:
     if shares.shape[1] == 1:
         covariances = shares * -shares[:, 0]
     else:
-        by_row = np.ascontiguousarray(shares.transpose(2, 0, 1))
+        by_row = shares.transpose(2, 0, 1).copy()
         covariances = (by_row @ by_row.transpose(0, 2, 1)).transpose(1, 2, 0) / -shares.shape[1]
     for branch, mean in enumerate(shares.mean(axis=1)):
         covariances[branch, branch] += mean
@@ -137,7 +138,7 @@ def row_covariances(batch: Array, matrix: Array, logits: int) -> Array:
 
 def _block_information(matrix: Array, weights: Array) -> Array:
     columns, logits = len(matrix), len(weights)
-    weights = np.ascontiguousarray(weights)
+    weights = weights.copy()  # contiguous
     result = np.empty_like(matrix, shape=(columns, logits, columns, logits))
     for first in range(logits):
         weighted = (weights[first, first:, None] * matrix).reshape(-1, matrix.shape[1])

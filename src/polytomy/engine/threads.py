@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
+from contextvars import copy_context
 from functools import cache
 from typing import TypeVar
 
@@ -72,7 +73,8 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
                 pass
 
     with single_threaded_blas():
-        futures = [_pool(os.getpid()).submit(work) for _ in range(helpers)]
+        # The context carries NumPy's handling of floating-point errors.
+        futures = [_pool(os.getpid()).submit(copy_context().run, work) for _ in range(helpers)]
         try:
             work()
         finally:

@@ -51,6 +51,7 @@ class Design:
     def __init__(self, formula: Formula, prior: Prior, state: dict[str, Any]) -> None:
         """`state` is what `learn` found, as plain data."""
         self.formula, self.state = formula, state
+        self._widest_prior = max(sd for sd in (prior.intercept, prior.slopes) if not isinstance(sd, str))
         self.codings = [Coding(**coding) for coding in state["codings"]]
         self.fixed = Columns(formula.terms, formula.factors, self.codings, prior.symmetric)
         form = "prior" if prior.standardize else "raw"
@@ -88,15 +89,15 @@ class Design:
             groups.append(combinations(table, group.columns)[0])
         return cls(formula, prior, {"learned": learned, "codings": list(map(asdict, codings)), "groups": groups})
 
-    @property
-    def cancellation(self) -> float:
-        return max(columns.cancellation for columns in (self.fixed, *(group.varying for group in self.groups)))
-
     def precision(self, totals_squared: float) -> type:
-        """The float type for sampling. Rounding moves the log likelihood by about 1e-7 times the root of
-        the cells' summed squared counts.
+        """The float type for sampling, given the sum of the cells' squared counts.
+
+        Rounding moves the log likelihood by about 1e-7 times that sum's root, and by more where large terms cancel:
+        on uncentred columns, or on collinear ones under a vast prior.
         """
-        return np.float32 if totals_squared * self.cancellation**2 < 1e9 and self.cancellation < 50 else np.float64
+        offsets = (columns.cancellation for columns in (self.fixed, *(group.varying for group in self.groups)))
+        magnified = max(*offsets, self._widest_prior / 20)
+        return np.float32 if totals_squared * magnified**2 < 1e9 and magnified < 50 else np.float64
 
     @cached_property
     def locality(self) -> tuple[str, ...]:

@@ -33,6 +33,7 @@ class Formula:
     terms: tuple[Term, ...]
     groups: tuple[GroupTerm, ...]
     has_dot: bool
+    named: tuple[str, ...]  # every column that the text spells out, even if it is then subtracted
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
@@ -122,7 +123,10 @@ class _Parser:
         grouping = {name for group in self.groups for name in group.columns}
         self.dot = [name for name in self.dot if name != outcome and name not in grouping]
         terms = self._expand(fixed)
-        formula = Formula(self.text, outcome, terms, self._merged_groups(), any(t.text == "." for t in self.tokens))
+        named = tuple(dict.fromkeys(name for factor in self.factors for name in factor.variables))
+        formula = Formula(
+            self.text, outcome, terms, self._merged_groups(), any(t.text == "." for t in self.tokens), named
+        )
         if outcome in formula.variables:
             raise PolytomyError(f"The outcome {outcome!r} is also a predictor. Remove it from the right of '~'.")
         return formula

@@ -9,7 +9,7 @@ import numpy as np
 from polytomy.errors import PolytomyError
 
 LEARNED_SLOPES_SCALE = 2.5  # of the half-normal prior on the slopes' shared sd
-_NARROWEST, _WIDEST = 1e-6, 1e4
+_NARROWEST, _WIDEST = 1e-9, 1e9
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Prior:
                 learn = ', or "learn"' if name == "slopes" else ""
                 raise PolytomyError(
                     f"Prior({name}={value!r}) is not a usable standard deviation. "
-                    f"Give a positive number from {_NARROWEST:g} to {_WIDEST:,.0f}{learn}."
+                    f"Give a positive number from {_NARROWEST:g} to {_WIDEST:g}{learn}."
                 )
             object.__setattr__(self, name, float(value))
         for name in ("standardize", "symmetric"):

@@ -55,12 +55,16 @@ class Specification:
     def design_columns(self) -> list[str]:
         return self.survey.columns if self.survey else [] if self.counts is None else [self.counts]
 
-    @property
+    @cached_property
     def request(self) -> Request:
         formula = self.formula
         ids = (self.survey.strata, self.survey.clusters) if self.survey else ()
+        # `.` may bring a subtracted column back in an interaction, so stand a name in for the columns yet unseen.
+        used = parse_formula(self.text, [*formula.named, ""]).variables if formula.has_dot and not self.dot else ()
+        columns = tuple(dict.fromkeys([formula.outcome, *formula.variables, *filter(None, used), *self.design_columns]))
         return Request(
-            columns=tuple(dict.fromkeys([formula.outcome, *formula.variables, *self.design_columns])),
+            columns=columns,
+            ignored=tuple(name for name in formula.named if name not in columns and not self.dot),
             everything=formula.has_dot and not self.dot,
             numeric=formula.numeric | set(filter(None, [self.weights])),
             categorical=formula.categorical | {formula.outcome} | (set(filter(None, ids)) - set(formula.variables)),

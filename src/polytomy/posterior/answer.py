@@ -40,6 +40,9 @@ class Answer:
     take: np.ndarray | None = None  # each table row's quantity, or -1 for none; in order if None
     extras: dict[str, np.ndarray] = field(default_factory=dict)  # further columns
     notes: Sequence[str] = ()
+    converged: bool = True
+    whom: str = ""  # the sentence, also among the notes, that says what the averages cover
+    along: str = ""  # a crossover's variable
     quick_means: Callable[[], np.ndarray] | None = None
     cell_weights: np.ndarray | None = None  # of each `by` group, so that partial averages can be merged
 

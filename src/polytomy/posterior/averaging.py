@@ -155,6 +155,6 @@ def averager_for(population: Population, model: Model) -> tuple[Averager, list[s
     if incomplete := int((~population.complete).sum()):
         notes.append(f"The averages leave out {plural(incomplete, 'row')} with a missing predictor.")
     if population.whom:
-        notes.append(f"Averaged over {population.whom}.")
+        notes.append(population.sentence)
     averager.check(model)
     return averager, notes

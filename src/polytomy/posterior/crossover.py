@@ -56,7 +56,8 @@ def crossover(fitted: Fitted, variable: str, between: object = None, at: Any = N
             side = "above" if abs(middle[1]) < abs(middle[0]) else "below"
             found.append(
                 f"{opening}{'the' if where else 'The'} crossover probably lies outside {searched} (probability "
-                f"{1 - share:.0%}), {side} it if anywhere: {leader!r} leads. The interval covers only the draws that cross."
+                f"{1 - share:.0%}), {side} it if anywhere: {leader!r} leads. "
+                "The interval covers only the draws that cross."
             )
         if repeated:
             found.append(
@@ -73,6 +74,8 @@ def crossover(fitted: Fitted, variable: str, between: object = None, at: Any = N
         keys,
         [partial(np.asarray, draws)],
         fitted.draws.shape,
+        whom=population.sentence,
+        along=variable,
         extras={"p_cross": np.isfinite(draws).mean(axis=1)},
         notes=[*(note for _, found in results for note in found), *notes],
     )

@@ -36,9 +36,10 @@ def fit(specification: Specification, frame: Any, options: Options, cache: objec
     for name, (given, reason) in reasons.items():
         if given is not None:
             raise PolytomyError(f"{name} cannot be used with a Dask DataFrame: {reason}. Or pass data.compute().")
-    specification = specification.among([str(name) for name in frame.columns])
     frame = frame[wanted_columns(list(frame.columns), specification.request)]
-    keys = Sketch.keys(specification.formula, [name for name in frame.columns if frame.dtypes[name].kind in "iuf"])
+    specification = specification.among(list(frame.columns))
+    numeric = [name for name in frame if frame.dtypes[name].kind in "iuf" and name not in specification.recoding.labels]
+    keys = Sketch.keys(specification.formula, numeric)
     # Kept by the workers, so that the source is read once for both the sketch and the blocks.
     selected = dask.persist(*(dask.delayed(_select)(specification, part) for part in frame.to_delayed()))
     summaries = dask.compute(*(dask.delayed(_summarise)(part, keys, specification) for part in selected))
@@ -61,7 +62,7 @@ def fit(specification: Specification, frame: Any, options: Options, cache: objec
 
 
 def _select(specification: Specification, part: pd.DataFrame) -> tuple[Any, ...]:
-    return select_rows(specification, load(part, specification.request))
+    return select_rows(specification, load(part, replace(specification.request, ignored=(), strict_recoding=False)))
 
 
 def _summarise(selected: tuple[Any, ...], keys: list[tuple[str, ...]], specification: Specification) -> tuple[Any, ...]:
@@ -114,7 +115,8 @@ def _averaged(question: Question, fitted: Fitted, data: Any, at: object, by: obj
         raise PolytomyError("There are no rows to average over: each has a missing predictor or a weight of zero.")
     whom = f"the {fitted.record.nobs:,} fitted observations" if own_rows else "the rows given"
     weighted = "" if weights is None else f", weighted by {weights!r}"
-    return _ordered(found, fitted, [*found[0].notes, f"Averaged over {whom}{weighted}."])
+    sentence = f"Averaged over {whom}{weighted}."
+    return replace(_ordered(found, fitted), whom=sentence, notes=[*found[0].notes, sentence])
 
 
 Partial = tuple[Answer, pd.DataFrame, np.ndarray, np.ndarray, list[str]]  # keys, weighted sums, weights, `by` keys
@@ -160,7 +162,7 @@ def _merge(parts: list[Partial | None]) -> Partial | None:
     return answer, keys.drop_duplicates(), total, np.bincount(place, np.concatenate(masses)), groups[0]
 
 
-def _ordered(found: Partial, fitted: Fitted, notes: list[str]) -> Answer:
+def _ordered(found: Partial, fitted: Fitted) -> Answer:
     answer, keys, sums, mass, groups = found
 
     def rank(column: pd.Series) -> pd.Series:
@@ -170,4 +172,4 @@ def _ordered(found: Partial, fitted: Fitted, notes: list[str]) -> Answer:
     keys = keys.reset_index(drop=True).sort_values(["", *groups], kind="stable", key=rank)
     draws = (sums / mass[:, None])[keys.index]
     columns = {name: keys[name].to_numpy() for name in keys.columns if name}
-    return replace(answer, keys=columns, blocks=[partial(np.asarray, draws)], notes=notes)
+    return replace(answer, keys=columns, blocks=[partial(np.asarray, draws)])

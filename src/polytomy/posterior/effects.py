@@ -66,7 +66,7 @@ def effects(fitted: Fitted, variables: object, population: Population) -> Answer
     blocks = [partial(block, cells) for cells in averager.spans(max(len(labels), size - 1) * size * count)]
     title = f"Change in the probability of {model.outcome}"
     answer = Answer("effects", title, keys, blocks, fitted.draws.shape, notes=[*new, *notes])
-    return replace(answer, cell_weights=averager.totals).settled(len(answer))
+    return replace(answer, whom=population.sentence, cell_weights=averager.totals).settled(len(answer))
 
 
 def is_linear(model: Model, name: str) -> bool:

@@ -99,6 +99,7 @@ def local_rows(model: Model, sample: Sample, options: Options) -> HeldRows:
     return HeldRows(stores, dtype, len(sample.table) if sample.clusters else round(sample.weights.sum()), xp)
 
 
+@np.errstate(over="ignore", invalid="ignore")  # a diverging trajectory may overflow before it is rejected
 def infer(
     model: Model,
     rows: HeldRows,
@@ -142,7 +143,10 @@ def infer(
                 "coefficients (too few clusters, or an empty cell), where the average design effect is used."
             )
         if divergences > 0.01 * chains * length:
-            notes.append(f"{plural(divergences, 'divergent proposal')} met steep walls in the posterior and were rejected. A narrower prior would smooth them.")
+            notes.append(
+                f"{plural(divergences, 'divergent proposal')} met steep walls in the posterior and were rejected. "
+                "A narrower prior would smooth them."
+            )
     record = Record(
         nobs=rows.nobs,
         seed=options.seed,

@@ -33,11 +33,15 @@ class Population:
     whom: str  # in words
     notes: list[str]
 
+    @property
+    def sentence(self) -> str:
+        return f"Averaged over {self.whom}." if self.whom else ""
+
 
 def predictor_name(model: Model, name: object, argument: str) -> str:
     if not isinstance(name, str) or name not in model.variables:
         raise PolytomyError(
-            f"{argument} names {name!r}, which is not a predictor in the model. {suggestion(str(name), model.variables)}"
+            f"{argument} names {name!r}, which is not a predictor of this fit. {suggestion(str(name), model.variables)}"
         )
     return name
 

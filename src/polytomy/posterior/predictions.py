@@ -80,7 +80,7 @@ def averaged(fitted: Fitted, population: Population) -> Answer:
     keys = averager.keys(len(categories)) | {"outcome": list(categories) * len(averager)}
     blocks = [partial(block, cells) for cells in averager.spans(len(categories) * count)]
     answer = Answer("predictions", _title(fitted), keys, blocks, fitted.draws.shape, notes=[*new, *notes])
-    return replace(answer, cell_weights=averager.totals).settled(len(answer))
+    return replace(answer, whom=population.sentence, cell_weights=averager.totals).settled(len(answer))
 
 
 def _title(fitted: Fitted) -> str:

@@ -178,9 +178,7 @@ def test_a_plain_csv_loads_no_format_library(saved):
     ids=lambda path: path.name,
 )
 def test_real_files_agree_with_pyreadstat(path):
-    catalogue = (
-        {"catalog_file": str(path.with_name(CATALOGUES[path.stem]))} if path.suffix == ".sas7bdat" else {}
-    )
+    catalogue = {"catalog_file": str(path.with_name(CATALOGUES[path.stem]))} if path.suffix == ".sas7bdat" else {}
     theirs, about = READERS[path.suffix](str(path), **catalogue)
     labelled = read_file(path, Request(everything=True, categorical=frozenset(theirs))).frame
     assert list(labelled) == list(theirs)

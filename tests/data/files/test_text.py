@@ -109,7 +109,7 @@ def test_lines_are_the_rows_of_the_file(saved):
 
 def test_names_match_in_any_case_and_only_wanted_columns_are_judged(saved):
     path = saved("VOTE , Age,x,x,weight\na,30,1,oops,2\nb,40,inf,2,3\n")
-    frame = read_file(path, Request(("vote", "age"), optional=("Weight", "absent"))).frame
+    frame = read_file(path, Request(("vote", "age", "Weight"))).frame
     assert list(frame) == ["vote", "age", "Weight"]
 
 
@@ -177,8 +177,7 @@ def random_table(chance):
     columns = {
         "vote": pd.Categorical([chance.choice(labels) for _ in range(size - 1)] + ["Other"]),
         "my age": [chance.randint(-5, 3000) for _ in range(size)],
-        "x": [0.5]
-        + [chance.choice([np.nan, *[round(chance.gauss(0, 900), 3)] * 5]) for _ in range(size - 1)],
+        "x": [0.5] + [chance.choice([np.nan, *[round(chance.gauss(0, 900), 3)] * 5]) for _ in range(size - 1)],
     }
     return pd.DataFrame({name: columns[name] for name in chance.sample(list(columns), 3)})
 
@@ -190,13 +189,7 @@ def random_dialect(frame, chance):
     marks = str.maketrans(".,", ".," if decimal == "." else ",.")
 
     def spelt(cell):
-        return (
-            cell
-            if isinstance(cell, str)
-            else marker
-            if np.isnan(cell)
-            else f"{cell:{grouping}}".translate(marks)
-        )
+        return cell if isinstance(cell, str) else marker if np.isnan(cell) else f"{cell:{grouping}}".translate(marks)
 
     titles = chance.choice([[], [["Poll, wave 2"], []], [["Poll", "", ""]]])
     rows = [[spelt(cell) for cell in row] for row in frame.itertuples(index=False)]
@@ -204,9 +197,7 @@ def random_dialect(frame, chance):
         rows.insert(chance.randrange(len(rows)), [])
     text = io.StringIO()
     quoting = chance.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
-    csv.writer(text, delimiter=separator, quoting=quoting, lineterminator="\n").writerows(
-        [*titles, list(frame), *rows]
-    )
+    csv.writer(text, delimiter=separator, quoting=quoting, lineterminator="\n").writerows([*titles, list(frame), *rows])
     lines = text.getvalue().replace("\n", chance.choice(["\n", "\r\n", "\r"]))
     return lines.encode(chance.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
 

@@ -30,7 +30,7 @@ def finish_table(table: Table, request: Request) -> Loaded:
     for name, position in chosen.items():
         column = Column(
             name,
-            used=bool(request.columns) or name in request.optional,
+            used=bool(request.columns),
             numeric=name in request.numeric,
             categorical=name in request.categorical,
             recoding=recoding,

@@ -63,13 +63,10 @@ def locate(name: str, names: Sequence[str], required: bool) -> int | None:
 
 def select(names: Sequence[str], request: Request) -> dict[str, int]:
     """The name that each wanted column will go by -> its position, in the file's order."""
-    chosen = {
-        name: position
-        for name in (*request.columns, *request.optional)
-        if (position := locate(name, names, required=name in request.columns)) is not None
-    }
+    found = {name: locate(name, names, required=True) for name in (*request.columns, *request.ignored)}
+    chosen = {name: position for name, position in found.items() if position is not None and name in request.columns}
     if request.everything:
-        taken = set(chosen.values())
+        taken = set(found.values())
         for position, name in enumerate(names):
             if name and position not in taken and chosen.setdefault(name, position) != position:
                 locate(name, names, required=True)  # raises, naming the duplicates

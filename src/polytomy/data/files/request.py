@@ -15,8 +15,8 @@ from polytomy.errors import PolytomyError
 @dataclass(frozen=True)
 class Request:
     columns: tuple[str, ...] = ()  # must exist; they come back under this spelling
-    optional: tuple[str, ...] = ()  # read if present
     everything: bool = False  # also read every other column
+    ignored: tuple[str, ...] = ()  # must exist, but `everything` leaves them out
     numeric: frozenset[str] = frozenset()  # a word is an error; a value-labelled column gives its codes
     categorical: frozenset[str] = frozenset()  # words among numbers are fine; partial labels are applied
     recoding: Recoding = field(default_factory=Recoding)

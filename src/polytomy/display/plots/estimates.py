@@ -33,9 +33,7 @@ def plot(answer: Answer, palette: Palette, level: float = 0.95, ax: Axes = None)
     else:
         draw = {"coefficients": _coefficients, "predictions": _predictions, "effects": _effects}[answer.kind]
         canvas, notes = draw(answer, answer.table(level), palette, ax)
-    whom = [note for note in answer.notes if note.startswith("Averaged over")]
-    converged = not any("did not converge" in note for note in answer.notes)
-    return canvas.finish(answer.title, [*key, *whom, *notes], converged)
+    return canvas.finish(answer.title, [*key, *filter(None, [answer.whom]), *notes], answer.converged)
 
 
 def _coefficients(answer: Answer, table: pd.DataFrame, palette: Palette, ax: Axes) -> Drawn:
@@ -163,5 +161,5 @@ def _crossover(answer: Answer, level: float, ax: Axes) -> Drawn:
     label_rows(own, labels)
     if not table["p_cross"].any():
         own.set_xticks([])
-    canvas.label(answer.title.partition(" at which ")[0])
+    canvas.label(answer.along)
     return canvas, ["They cover only the draws that cross within the range searched.", *notes]

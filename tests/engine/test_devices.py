@@ -1,0 +1,118 @@
+"""The GPU path. Without a GPU it runs on a stand-in that, like CuPy, refuses to mix with NumPy's arrays."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from helpers import assert_same_posterior, grouped_frame, survey_frame
+
+import polytomy
+from polytomy import PolytomyError
+from polytomy.engine.devices import namespace
+
+
+def wrap(value):
+    if isinstance(value, tuple):
+        return tuple(map(wrap, value))
+    return Elsewhere(np.asarray(value)) if isinstance(value, np.ndarray | np.generic) else value
+
+
+def unwrap(value):
+    if isinstance(value, np.ndarray):
+        raise TypeError("an array on the host was mixed with one on the device")
+    if isinstance(value, dict):
+        return {key: unwrap(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return type(value)(map(unwrap, value))
+    return value.held if isinstance(value, Elsewhere) else value
+
+
+class Elsewhere(np.lib.mixins.NDArrayOperatorsMixin):
+    def __init__(self, held):
+        self.held = held
+
+    def __array__(self, *arguments, **options):
+        raise TypeError("an implicit copy from the device")
+
+    def __array_ufunc__(self, function, method, *arguments, **options):
+        return wrap(getattr(function, method)(*unwrap(arguments), **unwrap(options)))
+
+    def __array_function__(self, function, types, arguments, options):
+        return wrap(function(*unwrap(arguments), **unwrap(options)))
+
+    def __getattr__(self, name):
+        if name.startswith("__"):
+            raise AttributeError(name)
+        found = getattr(self.held, name)
+        return (lambda *a, **k: wrap(found(*unwrap(a), **unwrap(k)))) if callable(found) else wrap(found)
+
+    def __getitem__(self, key):
+        return wrap(self.held[unwrap(key)])
+
+    def __setitem__(self, key, value):
+        self.held[unwrap(key)] = unwrap(value)
+
+    def __len__(self):
+        return len(self.held)
+
+    def __bool__(self):
+        return bool(self.held)
+
+    def __float__(self):
+        return float(self.held)
+
+    def __int__(self):
+        return int(self.held)
+
+    def get(self):
+        return self.held.copy()
+
+
+def stand_in(devices=1):
+    return SimpleNamespace(
+        cuda=SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=lambda: devices)),
+        asarray=lambda array, *a, **k: wrap(np.array(getattr(array, "held", array), *a, **k)),
+        zeros=lambda shape: wrap(np.zeros(shape)),
+        empty=lambda shape: wrap(np.empty(shape)),
+        stack=np.stack,
+    )
+
+
+@pytest.fixture(params=["stand-in", "gpu"])
+def device(request, monkeypatch):
+    if request.param == "stand-in":
+        monkeypatch.setitem(sys.modules, "cupy", stand_in())
+    try:
+        namespace("cuda")
+    except PolytomyError:
+        pytest.skip("there is no GPU")
+
+
+@pytest.mark.parametrize(
+    ("formula", "data"),
+    [
+        ("y ~ x + g", survey_frame(500)),
+        ("y ~ x", survey_frame(30).assign(y=lambda data: data.x > 0)),
+        ("y ~ x + g", grouped_frame(900, 36, 0.5)),
+        ("y ~ x + (1 | g)", grouped_frame(300, 8, 0.5)),
+    ],
+    ids=["nearly normal", "separated", "many levels", "groups"],
+)
+def test_the_same_posterior_as_on_the_cpu(device, formula, data):
+    there, here = (polytomy.fit(formula, data, device=name, draws=2000) for name in ("cuda", "cpu"))
+    assert there.converged
+    for ask in (
+        lambda fit: fit.coefficients(),
+        lambda fit: fit.predict(data[:3]),
+        lambda fit: fit.effects("x", data[:20]),
+    ):
+        assert_same_posterior(ask(there), ask(here))
+    assert there.predict(data[:3]).mean() == pytest.approx(there.predict(data[:3]).table()["mean"].to_numpy())
+
+
+@pytest.mark.parametrize(("module", "message"), [(None, r"polytomy\[gpu\]"), (stand_in(0), "no NVIDIA GPU")])
+def test_no_gpu_is_a_clear_error(module, message, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", module)
+    with pytest.raises(PolytomyError, match=message):
+        polytomy.fit("y ~ x", survey_frame(), device="cuda")
