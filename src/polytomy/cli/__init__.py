@@ -16,7 +16,8 @@ MISTAKE, NOT_CONVERGED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
 def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+        # A file or a pipe gets UTF-8 in any locale, so that labels survive; a terminal gets what it can show.
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
     try:
         options = build_parser().parse_args(arguments)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the notes say it

@@ -209,3 +209,20 @@ def test_a_random_table_in_a_random_dialect_reads_back_the_same(saved):
         request = chance.choice([Request(tuple(frame)), Request(everything=True)])
         loaded = read_file(saved(random_dialect(frame, chance)), request)
         pd.testing.assert_frame_equal(loaded.frame, frame, obj=f"seed {seed}")
+
+
+@pytest.mark.parametrize("negative", ["({})", "{}-", "{}*"])
+def test_numbers_amid_signs_never_become_categories(saved, negative):
+    cells = [negative.format(value) for value in (0.5, 1.5, 2.5)] + ["0.5"]
+    with pytest.raises(PolytomyError, match="row 2.*is not a number"):
+        read_file(saved("y,x\n" + "".join(f"a,{cell}\n" for cell in cells)), Request(("y", "x")))
+
+
+def test_bands_stay_categories(saved):
+    frame = read_file(saved("y,x\na,<18\na,18-64\nb,65+\n"), Request(("y", "x"))).frame
+    assert set(frame["x"]) == {"<18", "18-64", "65+"}
+
+
+def test_a_header_alone_is_named_when_few_columns_are_wanted(saved):
+    with pytest.raises(PolytomyError, match="no rows"):
+        read_file(saved("a,b,c,d\n"), Request(("b", "d")))

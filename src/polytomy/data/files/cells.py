@@ -125,7 +125,11 @@ def _is_free_text(cells: Cells, is_word: np.ndarray) -> bool:
 
 
 def _refuse_words_among_numbers(cells: Cells, is_number: np.ndarray, is_word: np.ndarray, column: Column) -> None:
-    mostly_numbers = is_number.sum() > is_word.sum() or cells.count(is_number) >= cells.count(is_word)
+    dressed = is_word & cells.where(map(numbers.DRESSED.fullmatch, cells.texts))
+    # Without any plain number, a few such cells are the open ends of bands, such as <18 and 65+.
+    numeric = is_number | (dressed & (is_number.any() or dressed.sum() > 4))
+    other = is_word & ~numeric
+    mostly_numbers = numeric.sum() > other.sum() or cells.count(numeric) >= cells.count(other)
     if not is_word.any() or not (column.numeric or (mostly_numbers and not column.categorical)):
         return
     row, word = cells.first(is_word)

@@ -19,6 +19,8 @@ def _spelling(decimal: str, group: str) -> re.Pattern[str]:
 
 
 SPELLINGS = {".": _spelling(r"\.", ","), ",": _spelling(",", r"\.")}
+# One number amid signs, as in (1.5), 1.5- or 1.5*. A range such as 18-29 has two, and is a label.
+DRESSED = re.compile(r"[^\w]*\d[\d.,]*[^\w]*")
 INFINITY = re.compile(r"[-+−]?(inf|infinity|∞)", re.IGNORECASE)
 
 

@@ -77,7 +77,7 @@ def read_table(path: Path, request: Request) -> Table:
         layout = Layout(source, separator, header, width, _decimal_mark(sample, separator), uneven)
         types, markers = _plan(sample, sheet_positions(top[header], request))
         columns = layout.parse(types, markers)
-        if again := [at for at, kind in types.items() if not kind and layout.may_be_misread(columns[at])]:
+        if again := [at for at, kind in types.items() if not kind and sample and layout.may_be_misread(columns[at])]:
             columns |= layout.parse(dict.fromkeys(again, object), {})
         table = sheet_table(top, header, columns, layout.whole_rows, uneven)
     for position in markers.keys() - again:
