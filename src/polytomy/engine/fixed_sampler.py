@@ -88,7 +88,7 @@ class FixedSampler:
     def _densities(self, white: np.ndarray) -> np.ndarray:
         densities = np.empty(len(white))
         cost = max(self._likelihood.rows * self._likelihood.logits, 100 * self._likelihood.parameters)
-        for span in spans(len(white), max(int(_ELEMENTS_A_CALL / cost), 16)):
+        for span in spans(len(white), max(int(_ELEMENTS_A_CALL / cost), 64)):
             position = self._gaussian.colour(self._xp.asarray(white[span]))
             densities[span] = to_host(self._likelihood(position, gradient=False)[0] + self._device_prior(position)[0])
             self._tick(len(position) / self._chains)

@@ -13,25 +13,33 @@ from polytomy.engine.devices import Array
 
 # Within this size, exponentials and their ratios neither overflow nor become slow float32 denormals.
 TAME_LOG_ODDS = 40.0
+_WORTH_LOOKING = 20_000  # elements
 
 # NumPy's exp2 takes half the time of exp where it is vectorised (AVX-512), and several times as long elsewhere.
 _EXP2 = np.lib.introspect.opt_func_info("^exp2$", "float32").get("exp2", {})
 FAST_BASE_TWO = any(not target["current"].startswith("baseline") for target in _EXP2.values())
 
 
-def log_odds(coefficients: Array, matrix: Any, logits: int) -> Array:
-    """(columns, logits * chains) and (columns, rows) give (logits, chains, rows)."""
-    product = coefficients.T @ matrix
-    return (product if product.flags.c_contiguous else product.copy()).reshape(logits, -1, matrix.shape[1])
+def log_odds(coefficients: Array, matrix: Any, logits: int, out: Array = None) -> Array:
+    """(columns, logits * chains) and (columns, rows) give (logits, chains, rows), in the flat `out` if given."""
+    shape = (coefficients.shape[1], matrix.shape[1])
+    if hasattr(matrix, "toarray"):
+        product = (coefficients.T @ matrix).copy()  # a sparse product comes back transposed
+    else:
+        product = np.matmul(coefficients.T, matrix, out=None if out is None else out[: math.prod(shape)].reshape(shape))
+    return product.reshape(logits, -1, shape[1])
 
 
-def exponentiate(odds: Array, tame: bool = False, binary: bool = False) -> tuple[Array, Array, Array]:
+def exponentiate(
+    odds: Array, tame: bool = False, binary: bool = False, out: Array = None
+) -> tuple[Array, Array, Array]:
     """Turn log odds into odds in place. Returns their total, the baseline's odds and the shift taken out first.
 
-    With `binary` the logs are to base two.
+    With `binary` the logs are to base two. The total goes in the flat `out` if that is given.
     """
     power, floor = (np.exp2, -TAME_LOG_ODDS / math.log(2)) if binary else (np.exp, -TAME_LOG_ODDS)
-    if tame:
+    # The caller's bound is loose, and looking is far cheaper than shifting.
+    if tame or (odds.size > _WORTH_LOOKING and odds.max() < -floor and odds.min() > floor):
         shift, baseline = None, 1.0
     else:
         shift = odds.max(axis=0) if len(odds) > 1 else odds[0].copy()
@@ -40,7 +48,7 @@ def exponentiate(odds: Array, tame: bool = False, binary: bool = False) -> tuple
         np.maximum(odds, floor, out=odds)
         baseline = power(np.maximum(-shift, floor))
     power(odds, out=odds)
-    total = odds[0] + baseline
+    total = np.add(odds[0], baseline, out=None if out is None else out[: odds[0].size].reshape(odds[0].shape))
     if len(odds) > 4:
         total += odds[1:].sum(axis=0)
     else:
@@ -58,12 +66,16 @@ def normalisers(
     """
     values = [np.zeros_like(batch, np.float64, shape=batch.shape[1] // logits) for batch in batches]
     expected = [np.zeros_like(batch, np.float64) if gradient else 0.0 for batch in batches]
+    # Reused, because some allocators (a Dask worker's is one) would map fresh pages for every block.
+    size = max(batch.shape[1] for batch in batches) * max((len(block.totals) for block in blocks), default=0)
+    scratch = np.empty_like(batches[0], shape=size + size // logits)
     for block in blocks:
         for index, batch in enumerate(batches):
-            odds = log_odds(batch[block.columns], block.matrix, logits)
-            total, _, shift = exponentiate(odds, tame, binary)
+            odds = log_odds(batch[block.columns], block.matrix, logits, scratch)
+            total, _, shift = exponentiate(odds, tame, binary, scratch[size:])
             if gradient:
-                odds *= block.totals / total
+                share = np.divide(block.totals, total, out=None if value else total)
+                odds *= share
                 expected[index][block.columns] += block.matrix @ odds.reshape(batch.shape[1], -1).T  # type: ignore[index]
             if value:
                 values[index] += (np.log2 if binary else np.log)(total, out=total) @ block.totals
