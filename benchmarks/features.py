@@ -26,7 +26,7 @@ FORMULA = "y ~ age + sex + x"
 
 def vote(folder):
     data = polytomy.read(folder / "gss/gss2022_resampled.csv", labels=VOTE_LABELS)
-    return data.rename(columns={"pres20": "y", "sexnow1": "sex", "educ": "x"})[["y", "age", "sex", "x"]].dropna()
+    return data[["pres20", "age", "sexnow1", "educ"]].set_axis(["y", "age", "sex", "x"], axis=1).dropna()
 
 
 def large(rows=100_000):
@@ -58,9 +58,9 @@ def calls(data, folder):
         "load and print": (lambda: str(polytomy.load(saved)), ["summary", saved]),
         "predict: each row's mean": (lambda: fit.predict().mean(), None),
         "predict: each row's table": (lambda: fit.predict().table(), ["predict", saved, "--format", "csv"]),
-        "predict: at 72 ages": (
-            lambda: fit.predict(at={"age": range(18, 90)}),
-            ["predict", saved, "--at", "age=18:89"],
+        "predict: at 8 ages": (
+            lambda: fit.predict(at={"age": range(20, 91, 10)}),
+            ["predict", saved, "--at", "age=20:90:10"],
         ),
         "effects": (lambda: fit.effects().table(), ["effects", saved]),
         "crossover": (

@@ -80,7 +80,8 @@ class Predictor:
 
     def tiles(self, rows: Rows) -> Iterator[Tile]:
         xp, tree, logits = self.xp, self.model.tree, len(self.model.categories) - 1
-        elements = CACHE_ELEMENTS // 2 if xp is np else GPU_ELEMENTS
+        # Smaller tiles fit the cache better, but then the threads queue for the interpreter.
+        elements = 2 * CACHE_ELEMENTS if xp is np else GPU_ELEMENTS
         for span in spans(len(rows), (128 if len(rows.slots) else 512) if xp is np else 8192):
             columns, matrix = rows.take(span).compact(self.dtype, allow_sparse=False)
             matrix = xp.asarray(matrix)
