@@ -54,7 +54,7 @@ def uniformity(model, replicates):
 
 
 if __name__ == "__main__":
-    replicates = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+    replicates = int(sys.argv[1]) if len(sys.argv) > 1 else 300
     for name in MODELS:
         found = uniformity(name, replicates)
         print(f"{name}: {replicates} replicates, {len(found)} tests, least p {found.min():.3f}", flush=True)

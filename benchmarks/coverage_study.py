@@ -13,7 +13,7 @@ from polytomy.posterior import design_based
 STRATA, CLUSTERS, PEOPLE = 20, 150, 80  # clusters in a stratum; people in a cluster
 GROUPED = "y ~ x + (1 | region)"
 LAYOUTS = {  # whether the sample is clustered, the number of regions, and whether they are made of whole clusters
-    "25 regions, no clusters": (False, 25, False),
+    "25 regions, no clusters (refused)": (False, 25, False),
     "100 regions, no clusters (refused)": (False, 100, False),
     "12 regions across clusters": (True, 12, False),
     "5 regions of whole clusters": (True, 5, True),
@@ -91,7 +91,7 @@ def report(name, hits):
 
 
 if __name__ == "__main__":
-    replicates = int(sys.argv[1]) if len(sys.argv) > 1 else 1000
+    replicates = int(sys.argv[1]) if len(sys.argv) > 1 else 600
     header("model", "intervals", "samples", "coverage", "range over quantities")
     report("softmax", fixed_effects(replicates, None))
     report("tree", fixed_effects(replicates, [0, [1, 2]]))

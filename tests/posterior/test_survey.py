@@ -103,7 +103,7 @@ def test_cross_validation_holds_out_whole_clusters():
 
 
 def test_the_noise_of_weights_is_not_taken_for_group_differences():
-    data = DATA.assign(w=DATA.w**2, h=DATA.index % 40)  # the groups do not differ at all
+    data = DATA.assign(w=DATA.w**2, h=DATA.index % 30)  # the groups do not differ at all
     scale = named_draws(polytomy.fit("y ~ x + (1 | h)", data, survey=Survey("w"), draws=1000))["a or b or c", "sd(h)"]
     assert np.quantile(scale, 0.025) < 0.15
 

@@ -23,7 +23,7 @@ from polytomy.model.sample import Sample
 from polytomy.posterior.coefficients import node_parts
 from polytomy.posterior.fitted import Draws
 
-LEAST_CLUSTERS, LEAST_RESPONDENTS = 15, 50  # in a typical level of a group term; see docs/surveys.md
+LEAST_CLUSTERS, LEAST_RESPONDENTS = 15, 100  # in a typical level of a group term; see docs/surveys.md
 _CHUNK_ELEMENTS = 1 << 21
 
 
