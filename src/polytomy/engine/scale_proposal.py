@@ -60,7 +60,8 @@ class Marginals:
         return np.column_stack(columns)
 
     def covers(self, log_scales: np.ndarray) -> np.ndarray:
-        return ((log_scales > self.quantiles[:, 0]) & (log_scales < self.quantiles[:, -1])).all(axis=1)
+        inside = (log_scales > self.quantiles[:, 0]) & (log_scales < self.quantiles[:, -1])
+        return np.asarray(inside.all(axis=1))
 
 
 def _trace(

@@ -22,7 +22,7 @@ def learn_basis(factor: Factor, values: np.ndarray, weights: np.ndarray) -> dict
         _check_distinct(factor, len(distinct), degree + 1)
         mean, sd = moments(distinct, counts)
         powers = np.vander((distinct - mean) / sd, degree + 1, increasing=True)
-        triangle = np.linalg.qr(powers * np.sqrt(counts)[:, None], mode="r")
+        triangle = np.asarray(np.linalg.qr(powers * np.sqrt(counts)[:, None], mode="r"))
         weights = np.linalg.inv(triangle * np.sign(triangle.diagonal())[:, None])[:, 1:]
         return {"mean": float(mean), "sd": float(sd), "weights": weights.tolist()}
 

@@ -28,7 +28,7 @@ def digest(arrays: Arrays) -> str:
     hasher = hashlib.sha256()
     for name, array in sorted(arrays.items()):
         hasher.update(f"{name} {array.dtype.str} {array.shape}".encode())
-        hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8))
+        hasher.update(np.ascontiguousarray(array).reshape(-1).view(np.uint8).data)
     return hasher.hexdigest()
 
 
