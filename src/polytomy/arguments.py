@@ -31,6 +31,8 @@ def probability(name: str, value: Any) -> float:
 
 def as_list(value: Any) -> list[Any]:
     """One value or several."""
+    if getattr(value, "ndim", None) == 0:
+        return [value.item()]
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str | Mapping) else [value]
 
 

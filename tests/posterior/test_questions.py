@@ -27,7 +27,8 @@ def test_softmax_by_hand():
     fit = polytomy.fit("y ~ center(age) * g", DATA)
     older = 70 - DATA.age.mean()
     expected = softmax_by_hand(fit, {"Intercept": 1, "center(age)": older, "g[w]": 1, "center(age):g[w]": older})
-    assert fit.predict({"age": [70], "g": ["w"]}).draws() == pytest.approx(expected)
+    assert fit.predict({"age": 70, "g": "w"}).draws() == pytest.approx(expected)
+    assert fit.predict(at={"age": np.array(70), "g": ["w"]}).draws() == pytest.approx(expected)
 
 
 def test_a_tree_multiplies_along_its_paths():

@@ -78,7 +78,7 @@ def wanted_columns(names: list[str], request: Request) -> list[str]:
 def _to_pandas(data: Any, request: Request) -> pd.DataFrame:
     if isinstance(data, Mapping):
         try:
-            data = pd.DataFrame(data)
+            data = pd.DataFrame([data] if all(map(pd.api.types.is_scalar, data.values())) else data)
         except ValueError as error:
             raise PolytomyError(f"The columns given as data do not form a table: {error}.") from error
     if isinstance(data, pd.DataFrame):

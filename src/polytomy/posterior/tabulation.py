@@ -47,9 +47,8 @@ def tabulate(table: Table, outcome: str, by: list[str], width: object, weights: 
     if outcome in by:
         raise PolytomyError(f"The outcome {outcome!r} cannot also be in by.")
     labels = as_labels(table[outcome])
-    limits.check_levels(
-        outcome, len(labels.levels), max(len(table), 2 * len(labels.levels)), limits.CATEGORIES, "the outcome"
-    )
+    if len(labels.levels) > limits.CATEGORIES:
+        limits.check_levels(outcome, len(labels.levels), len(table), limits.CATEGORIES, "the outcome")
     if width is not None:
         numeric = [name for name in by if not isinstance(table[name], Labels)]
         if not isinstance(width, Real) or not 0 < float(width) < np.inf or not numeric:
