@@ -45,7 +45,7 @@ def unbounded_terms(model: Model, nodes: list[tuple[Likelihood, NormalPrior, Sam
     fixed = model.design.fixed
     redundant, separated = np.zeros((2, fixed.count), bool)
     for likelihood, prior, sampler in nodes:
-        if not fixed.count or not likelihood.rows or _prior_share(prior, sampler) < _SUSPECT_SHARE:
+        if not fixed.count or not likelihood.rows or _prior_share(model, prior, sampler) < _SUSPECT_SHARE:
             continue
         chosen = np.arange(len(prior.sd)) < fixed.count
         flat = replace(
@@ -73,11 +73,12 @@ def unbounded_terms(model: Model, nodes: list[tuple[Likelihood, NormalPrior, Sam
     return notes
 
 
-def _prior_share(prior: NormalPrior, sampler: Sampler) -> float:
+def _prior_share(model: Model, prior: NormalPrior, sampler: Sampler) -> float:
     """An upper bound, over directions among the fixed coefficients."""
+    scales = np.full(sampler.scales.shape, np.inf)  # group effects are meant to lean on their prior
+    scales[:, : int(model.learns_slopes)] = sampler.scales[:, : int(model.learns_slopes)]
     factor = sampler.mode.whitening.dense[0]
-    precision = prior.precisions[0][0] if not prior.scale_of[1:2].any() else prior.leading_precision(sampler.scales)[0]
-    return float(np.linalg.norm(factor @ precision @ factor.T))
+    return float(np.linalg.norm(factor @ prior.leading_precision(scales)[0] @ factor.T))
 
 
 def _loose(model: Model, curvature: Curvature, prior: NormalPrior, scales: np.ndarray) -> np.ndarray:
