@@ -137,6 +137,13 @@ def test_what_only_the_prior_holds_is_named(formula, data, expected):
     assert [part for part in expected if part not in notes(fit)] == []
 
 
+def test_an_empty_cell_that_no_prior_can_hold_is_refused():
+    data = DATA[(DATA.g != "w") | (DATA.y != "b")].assign(year=lambda data: 2020 + data.age % 3)
+    with pytest.raises(PolytomyError, match="'year:g'.*'w' never has 'b'.*center"):
+        polytomy.fit("y ~ year:g", data)
+    assert polytomy.fit("y ~ year * g", data).converged
+
+
 def test_a_sound_fit_has_no_notes():
     assert polytomy.fit("y ~ x * g + age", DATA).notes == []
 

@@ -83,15 +83,16 @@ class Columns:
     def dense_count(self) -> int:
         return sum(self.width(piece) for piece in self.pieces if not (piece.indexed and self.form == "sampled"))
 
+    def offset(self, piece: Piece) -> float:
+        """About how many of its sds the piece lies from zero, where factors such as years could not be centred."""
+        loose = [f for f, how in zip(piece.factors, piece.treatment) if how == _SCALED or self.form == "raw"]
+        codings = [self.codings[factor] for factor in loose if not self.codings[factor].levels]
+        return math.prod(1 + abs(coding.means[0]) / coding.spread for coding in codings)
+
     @cached_property
     def cancellation(self) -> float:
-        """By about what factor columns that could not be centred, such as years, magnify rounding errors."""
-        offsets = [1.0]
-        for piece in self.pieces:
-            loose = [f for f, how in zip(piece.factors, piece.treatment) if how == _SCALED or self.form == "raw"]
-            codings = [self.codings[factor] for factor in loose if not self.codings[factor].levels]
-            offsets.append(math.prod(1 + abs(coding.means[0]) / coding.spread for coding in codings))
-        return max(offsets)
+        """By about what factor uncentred columns magnify rounding errors."""
+        return max(map(self.offset, self.pieces), default=1.0)
 
     def conversion(self, form: str) -> np.ndarray:
         """The matrix that turns coefficients on the columns of `rows` into coefficients on those of `form`."""

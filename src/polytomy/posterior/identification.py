@@ -10,13 +10,14 @@ from polytomy.engine.mode import find_mode
 from polytomy.engine.normal_prior import NormalPrior
 from polytomy.engine.sampling import Sampler
 from polytomy.engine.whitening import Whitening
-from polytomy.errors import listing
+from polytomy.errors import PolytomyError, listing
 from polytomy.model.coding import Marginal
 from polytomy.model.model import Model
 
 _FLAT_SD = 1000.0
 _UNBOUNDED_SD = 25.0  # in log odds per standard deviation
 _SUSPECT_SHARE = 0.01  # of the precision in some direction, that comes from the prior
+_FAR_FROM_ZERO = 300  # sds
 _MOST_PROBED = 700  # parameters; the probe costs a dozen factorisations
 
 
@@ -35,9 +36,22 @@ def empty_cells(model: Model, marginal: Marginal) -> list[str]:
         empty = np.argwhere(~seen & seen.any(axis=0))
         if len(empty):
             cells = "; ".join(f"{levels[level]!r} never has {model.categories[k]!r}" for level, k in empty[:4])
+            _refuse_unbounded_offset(model, name, cells)
             more = f"; and {len(empty) - 4:,} more" if len(empty) > 4 else ""
             notes.append(f"Empty cells in {name!r}: {cells}{more}. Only the prior keeps such odds from zero.")
     return notes
+
+
+def _refuse_unbounded_offset(model: Model, name: str, cells: str) -> None:
+    """A prior per sd, on a column hundreds of sds from zero, allows log odds in the thousands."""
+    fixed = model.design.fixed
+    for piece in fixed.pieces if model.specification.prior.standardize else ():
+        if fixed.offset(piece) > _FAR_FROM_ZERO and any(fixed.factors[f].bare == name for f in piece.factors):
+            raise PolytomyError(
+                f"The term {fixed.piece_name(piece)!r} multiplies {name!r} by a number far from zero, without the "
+                f"lower-order term. Its prior then cannot hold an empty cell ({cells}). Write * in place of :, "
+                "or use center()."
+            )
 
 
 def unbounded_terms(model: Model, nodes: list[tuple[Likelihood, NormalPrior, Sampler]]) -> list[str]:
