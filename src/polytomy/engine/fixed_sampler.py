@@ -26,13 +26,8 @@ class FixedSampler:
     def __init__(
         self, likelihood: Likelihood, prior: NormalPrior, chains: int, rng: np.random.Generator, tick: Tick
     ) -> None:
-        self._likelihood, self._prior, self._chains, self._rng, self._tick = (
-            likelihood,
-            prior,
-            chains,
-            rng,
-            tick,
-        )
+        self._likelihood, self._prior = likelihood, prior
+        self._chains, self._rng, self._tick = chains, rng, tick
         self._xp = likelihood.xp
         self._device_prior = prior if self._xp is np else prior.on(self._xp)
         self._hamiltonian = Hamiltonian(rng, self._xp)

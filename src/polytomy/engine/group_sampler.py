@@ -44,13 +44,8 @@ class GroupSampler:
     def __init__(
         self, likelihood: Likelihood, prior: NormalPrior, chains: int, rng: np.random.Generator, tick: Tick
     ) -> None:
-        self._likelihood, self._prior, self._chains, self._rng, self._tick = (
-            likelihood,
-            prior,
-            chains,
-            rng,
-            tick,
-        )
+        self._likelihood, self._prior = likelihood, prior
+        self._chains, self._rng, self._tick = chains, rng, tick
         self._hamiltonian = Hamiltonian(rng, acceptance=0.8, most_steps=24)
         self._proposal = ScoreProposal.standard(len(prior.scale_priors))
         self._interweave = False

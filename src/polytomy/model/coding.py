@@ -85,10 +85,11 @@ def _learn(factor: Factor, evaluator: Evaluator) -> Coding:
     values = evaluator.numbers(factor)
     if factor.coding:
         basis = learn_basis(factor, values, weights)
-        means, sds = moments(basis_values(factor.coding, basis, values), weights)
+        columns = basis_values(factor.coding, basis, values)
+        means, sds = moments(columns, weights)
         variance = (sds**2).sum()
         if factor.coding != "poly":  # count the column left out too, so that a mirrored axis changes nothing
-            variance += moments(basis_values(factor.coding, basis, values).sum(axis=0), weights)[1] ** 2
+            variance += moments(columns.sum(axis=0), weights)[1] ** 2
         return Coding(means.tolist(), float(np.sqrt(variance)), basis=basis)
     low, high = float(values.min()), float(values.max())
     if high - low <= 1e-14 * abs(high):

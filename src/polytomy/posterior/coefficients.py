@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -41,11 +42,7 @@ def coefficients(
     model, draws = fitted.model, fitted.draws
     one_of("scale", scale, tuple(SCALES))
     category = None if reference is None else model.tree.number(reference, "reference")
-    parts = [
-        part
-        for index in range(len(model.tree.nodes))
-        for part in node_parts(model, draws, index, category, scale, pairs, levels)
-    ]
+    parts = tree_parts(model, draws, reference=category, scale=scale, pairs=pairs, levels=levels)
     keys = {
         "outcome": [part.outcome for part in parts for _ in part.terms],
         "versus": [part.versus for part in parts for _ in part.terms],
@@ -53,6 +50,11 @@ def coefficients(
     }
     blocks = [part.block for part in parts]
     return Answer("coefficients", SCALES[scale], keys, blocks, draws.shape, notes=fitted.warnings)
+
+
+def tree_parts(model: Model, draws: Draws, **asked: Any) -> list[Part]:
+    """Every node's parts, in the table's order. `asked` holds options of `node_parts`."""
+    return [part for index in range(len(model.tree.nodes)) for part in node_parts(model, draws, index, **asked)]
 
 
 def node_parts(

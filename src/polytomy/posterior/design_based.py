@@ -20,7 +20,7 @@ from polytomy.errors import PolytomyError, plural
 from polytomy.model import limits
 from polytomy.model.model import Model
 from polytomy.model.sample import Sample
-from polytomy.posterior.coefficients import node_parts
+from polytomy.posterior.coefficients import tree_parts
 from polytomy.posterior.fitted import Draws
 
 LEAST_CLUSTERS, LEAST_RESPONDENTS = 15, 100  # in a typical level of a group term; see docs/surveys.md
@@ -98,9 +98,7 @@ def describe(model: Model, sample: Sample, correction: Sandwich, tempering: floa
         values, axes = np.linalg.eigh(covariance)
         root = (axes * np.sqrt(np.maximum(values, 0))).T.reshape(shape)
         draws = Draws(root, np.empty((*root.shape[:2], len(model.tree.nodes), 0)))
-        parts = [
-            part for index in range(len(model.tree.nodes)) for part in node_parts(model, draws, index, levels=False)
-        ]
+        parts = tree_parts(model, draws, levels=False)
         return np.concatenate([np.empty(0), *((part.block() ** 2).sum(axis=1) for part in parts)])
 
     return {

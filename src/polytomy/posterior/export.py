@@ -6,7 +6,7 @@ import numpy as np
 
 from polytomy.errors import require
 from polytomy.model import limits
-from polytomy.posterior.coefficients import node_parts
+from polytomy.posterior.coefficients import tree_parts
 from polytomy.posterior.fitted import Fitted
 from polytomy.posterior.observations import Observations
 
@@ -21,7 +21,7 @@ class Labelled:
 
 def labelled_posterior(fitted: Fitted) -> Labelled:
     model, shape = fitted.model, fitted.draws.shape
-    parts = [part for index in range(len(model.tree.nodes)) for part in node_parts(model, fitted.draws, index)]
+    parts = tree_parts(model, fitted.draws)
     scales = [part for part in parts if part.is_scale]
     labelled = Labelled({}, {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])})
     for name, dimensions, own in (
