@@ -41,26 +41,23 @@ class FixedSampler:
     def method(self) -> str:
         return "independence Metropolis" if self._state is None else "Hamiltonian Monte Carlo"
 
-    @property
-    def divergences(self) -> int:
-        return self._hamiltonian.divergences
-
-    def run(self, length: int) -> tuple[np.ndarray, bool]:
-        """Draws (chains, length, parameters), and whether they continue the earlier ones."""
+    def run(self, length: int) -> tuple[np.ndarray, bool, int]:
+        """Draws (chains, length, parameters), whether they continue the earlier ones, and their divergences."""
         if self._independence.works:
             white = self._independence.run(length)
             if self._independence.works:
                 flat = self._xp.asarray(white.reshape(-1, white.shape[2]))
-                return to_host(self._gaussian.colour(flat)).reshape(white.shape), True
+                return to_host(self._gaussian.colour(flat)).reshape(white.shape), True, 0
         continued = self._state is not None
         state = self._state or self._warm_up()
+        earlier = self._hamiltonian.divergences
         draws = self._xp.empty((self._chains, length, self._likelihood.parameters))
         for index in range(length):
             state, _ = self._hamiltonian.move(state, self._target)
             draws[:, index] = state.position
             self._tick(1)
         self._state = state
-        return to_host(draws), continued
+        return to_host(draws), continued, self._hamiltonian.divergences - earlier
 
     def adapt_again(self, draws: np.ndarray) -> None:
         """Warm-up can miss a long tail or a stiff corner that these later draws (count, parameters) have met."""

@@ -52,19 +52,15 @@ class GroupSampler:
         self._start()
         self._warm_up()
 
-    @property
-    def divergences(self) -> int:
-        return self._hamiltonian.divergences
-
-    def run(self, length: int) -> tuple[np.ndarray, bool]:
-        """Draws (chains, length, parameters + scales), which always continue the earlier ones."""
-        size = self._likelihood.parameters
+    def run(self, length: int) -> tuple[np.ndarray, bool, int]:
+        """Draws (chains, length, parameters + scales), which always continue the earlier ones; their divergences."""
+        size, earlier = self._likelihood.parameters, self._hamiltonian.divergences
         draws = np.empty((self._chains, length, size + len(self._prior.scale_priors)))
         for index in range(length):
             self._iterate()
             draws[:, index, :size], draws[:, index, size:] = self._state.position, self._frame.scales
             self._tick(1)
-        return draws, True
+        return draws, True, self._hamiltonian.divergences - earlier
 
     def adapt_again(self, draws: np.ndarray) -> None:
         """Warm-up can miss a long tail, or very large scales, that these later draws (count, width) have met."""

@@ -45,7 +45,7 @@ class Hamiltonian:
     turn: float = QUARTER_TURN  # the typical length of a trajectory
     acceptance: float = 0.85  # what `tune` aims for
     most_steps: int = 256
-    divergences: int = 0
+    divergences: int = 0  # in every move so far, tuning included
 
     @property
     def steps(self) -> float:
@@ -83,9 +83,9 @@ class Hamiltonian:
         self.step *= 0.7
 
     def tune(self, chance: Array, iteration: int) -> None:
-        """Robbins-Monro on the log step. Divergences while tuning are not counted."""
+        """Robbins-Monro on the log step."""
         gain = 1.5 / (1 + iteration) ** 0.6
         # A wall that even the most steps cannot resolve is better met with bold moves, most of which fail.
         wanted = self.acceptance if self.steps < self.most_steps else _AT_WALLS
         self.step *= math.exp(gain * (float(chance.mean()) - wanted))
-        self.step, self.divergences = min(max(self.step, 1e-5), self.turn), 0
+        self.step = min(max(self.step, 1e-5), self.turn)

@@ -48,6 +48,7 @@ class Sampled:
     draws: list[np.ndarray]  # for each node (chains, draws, parameters + scales)
     diagnostics: Diagnostics  # node after node
     converged: bool
+    divergences: int  # on the way to these draws: not in tuning, nor in runs that were discarded
 
 
 class _Trace:
@@ -55,7 +56,7 @@ class _Trace:
 
     def __init__(self, sampler: Sampler, length: int) -> None:
         self._sampler, self._stride, self._length = sampler, 1, length
-        self.draws, _ = sampler.run(length)
+        self.draws, _, self.divergences = sampler.run(length)
         self.iterations, self._adaptations = length, 0
         self._most = length * min(max(_MOST_ELEMENTS // self.draws.size, 2), _MOST_KEPT)
 
@@ -68,8 +69,9 @@ class _Trace:
                 self._restart()
                 return
         for _ in range(-(-iterations // self._piece)):
-            more, continued = self._sampler.run(self._piece)
+            more, continued, divergences = self._sampler.run(self._piece)
             self.iterations += more.shape[1]
+            self.divergences += divergences
             if not continued:
                 self._restart()
                 return
@@ -78,7 +80,8 @@ class _Trace:
                 self.draws, self._stride = self.draws[:, ::-2][:, ::-1].copy(), 2 * self._stride
 
     def _restart(self) -> None:
-        self.draws, self._stride = self._sampler.run(self._length)[0], 1
+        self.draws, _, self.divergences = self._sampler.run(self._length)
+        self._stride = 1
         self.iterations += self._length
 
     @property
@@ -106,7 +109,7 @@ def sample(
         failing = [(trace, part) for trace, part in zip(traces, found) if not part.passes(least_ess)]
         hopeful = [(trace, part) for trace, part in failing if trace.iterations < MOST_RUNS * length]
         if not hopeful:
-            return Sampled(draws, Diagnostics.join(found), not failing)
+            return Sampled(draws, Diagnostics.join(found), not failing, sum(trace.divergences for trace in traces))
         for trace, part in hopeful:
             shortfall = max(least_ess / part.least_ess, (part.rhat.max() - 1) / (RHAT_LIMIT - 1))
             more = trace.iterations * float(np.clip(np.nan_to_num(1.1 * shortfall - 1, nan=2), 0.3, 2))

@@ -134,7 +134,7 @@ def infer(
         return [Diagnostics.join(parallel_map(check, list(node_parts(model, joined, i)))) for i in range(len(nodes))]
 
     sampled = sampling.sample(samplers, length, options.draws / 4, judge, progress)
-    divergences = sum(sampler.divergences for sampler in samplers)
+    divergences = sampled.divergences
     if notes is not None:
         notes = [*notes, *identification.unbounded_terms(model, list(zip(likelihoods, priors, samplers)))]
         if correction and correction.unmeasured:
