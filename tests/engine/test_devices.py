@@ -1,5 +1,6 @@
 """The GPU path. Without a GPU it runs on a stand-in that, like CuPy, refuses to mix with NumPy's arrays."""
 
+import pickle
 import sys
 from types import SimpleNamespace
 
@@ -10,6 +11,7 @@ from helpers import assert_same_posterior, grouped_frame, survey_frame
 import polytomy
 from polytomy import PolytomyError
 from polytomy.engine.devices import namespace
+from polytomy.posterior.averaging import make_predictor
 
 
 def wrap(value):
@@ -116,3 +118,29 @@ def test_no_gpu_is_a_clear_error(module, message, monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", module)
     with pytest.raises(PolytomyError, match=message):
         polytomy.fit("y ~ x", survey_frame(), device="cuda")
+
+
+def test_a_driver_without_cudas_libraries_is_a_clear_error(monkeypatch):
+    def no_compiler(*arguments, **options):
+        raise RuntimeError("CuPy failed to load libnvrtc.so.12")
+
+    monkeypatch.setitem(sys.modules, "cupy", stand_in())
+    monkeypatch.setattr(Elsewhere, "__array_ufunc__", no_compiler)
+    with pytest.raises(PolytomyError, match=r"libnvrtc.*cupy-cuda12x\[ctk\]"):
+        polytomy.fit("y ~ x", survey_frame(), device="cuda")
+
+
+def test_a_pickle_from_a_gpu_predicts_without_one(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", stand_in())
+    data = survey_frame()
+    fit = polytomy.fit("y ~ x", data, device="cuda")
+    predictor, _ = make_predictor(fit._fitted, 0, {})
+    rows = predictor.design(fit._fitted.sample.table)
+    expected, means = fit.predict(data[:3]).mean(), predictor.means(rows)
+    pickled = pickle.dumps((fit, predictor))
+    assert b"Elsewhere" not in pickled
+
+    monkeypatch.setitem(sys.modules, "cupy", None)
+    fit, predictor = pickle.loads(pickled)
+    assert fit.predict(data[:3]).mean() == pytest.approx(expected)
+    assert predictor.means(rows) == pytest.approx(means)

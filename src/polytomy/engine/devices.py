@@ -25,5 +25,21 @@ def namespace(device: str) -> ModuleType:
     return cupy
 
 
+def check_working(device: str) -> None:
+    """CuPy finds the card with the driver alone, and loads NVRTC and cuBLAS only when it first computes."""
+    xp = namespace(device)
+    if xp is np:
+        return
+    try:
+        square = np.exp(xp.zeros((2, 2)))
+        to_host(square @ square)
+    except Exception as error:  # of many kinds, as each library fails in its own way
+        cause = str(error).strip().partition("\n")[0]
+        raise PolytomyError(
+            f"device='cuda' found a GPU, but CuPy cannot compute on it ({cause}). If CUDA's libraries are missing, "
+            "install them with: pip install \"cupy-cuda12x[ctk]\". Or use device='cpu'."
+        ) from error
+
+
 def to_host(array: Array) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.get()

@@ -60,6 +60,10 @@ class Fitted:
     source: Source | None = None  # for columns that the model does not use; never saved
     device: str = "cpu"
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickle may be opened where there is no GPU, so it predicts on the CPU, as a saved file does."""
+        vars(self).update(state, device="cpu")
+
     def rows(self, purpose: str) -> Sample:
         if self.sample is None:
             raise PolytomyError(

@@ -9,7 +9,7 @@ import numpy as np
 from polytomy.arguments import one_of, seed_number, whole_number
 from polytomy.engine import sampling
 from polytomy.engine.blocks import LocalStore, Store
-from polytomy.engine.devices import namespace
+from polytomy.engine.devices import check_working, namespace
 from polytomy.engine.diagnostics import Diagnostics, diagnose
 from polytomy.engine.likelihood import Likelihood
 from polytomy.engine.sandwich import Sandwich
@@ -34,7 +34,7 @@ class Options:
     def __post_init__(self) -> None:
         object.__setattr__(self, "draws", whole_number("draws", self.draws, 1, limits.DRAWS))
         object.__setattr__(self, "seed", seed_number(self.seed))
-        namespace(one_of("device", self.device, ("cpu", "cuda")))
+        check_working(one_of("device", self.device, ("cpu", "cuda")))
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import hashlib
 import itertools
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 from types import ModuleType
 
@@ -59,6 +59,10 @@ class Predictor:
     work: float = 0  # rows to be asked about; single precision serves only where the time would be felt
     device: str = "cpu"
     unseen: dict[tuple[int, Level], int] = field(default_factory=dict)
+
+    def __getstate__(self) -> dict[str, object]:
+        """Without the device or the arrays cached on it, as a pickle may be opened where there is no GPU."""
+        return {own.name: getattr(self, own.name) for own in fields(self)} | {"device": "cpu"}
 
     @property
     def xp(self) -> ModuleType:
