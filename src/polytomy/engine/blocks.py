@@ -8,7 +8,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from polytomy.engine.devices import Array
-from polytomy.engine.threads import cores, parallel_map, spans
+from polytomy.engine.machine import cores
+from polytomy.engine.threads import parallel_map, spans
 
 CACHE_ELEMENTS = 1 << 17  # half a megabyte of float32
 GPU_ELEMENTS = 1 << 26
@@ -105,6 +106,7 @@ def add_up(parts: Sequence[tuple[Array, ...]]) -> tuple[Array, ...]:
 class LocalStore:
     def __init__(self, blocks: list[Block], threaded: bool = True) -> None:
         self.blocks = blocks
+        # By cores, not by threads: the order of the sum decides the draws, which a cap must not change.
         shares = min(cores(), len(blocks)) if threaded else 1
         self._shares = [blocks[first::shares] for first in range(shares)]
 

@@ -4,6 +4,8 @@ Inside a block the arrays are (logits, chains, rows), in the block's precision. 
 """
 
 import math
+import platform
+import sys
 from typing import Any
 
 import numpy as np
@@ -15,9 +17,20 @@ from polytomy.engine.devices import Array
 TAME_LOG_ODDS = 40.0
 _WORTH_LOOKING = 20_000  # elements
 
-# NumPy's exp2 takes half the time of exp where it is vectorised (AVX-512), and several times as long elsewhere.
-_EXP2 = np.lib.introspect.opt_func_info("^exp2$", "float32").get("exp2", {})
-FAST_BASE_TWO = any(not target["current"].startswith("baseline") for target in _EXP2.values())
+
+def exp2_is_vectorised() -> bool:
+    """Then it takes half the time of exp, and otherwise several times as long.
+
+    NumPy's AVX-512 loop calls Intel's SVML, which is linked only on Linux x86-64. Elsewhere that loop is chosen too,
+    but takes one number at a time. Timing both would be simpler, but a seed's draws would then vary between runs.
+    """
+    if (sys.platform, platform.machine()) != ("linux", "x86_64"):
+        return False
+    loops = np.lib.introspect.opt_func_info("^exp2$", "float32").get("exp2", {})
+    return any(name in loop["current"] for loop in loops.values() for name in ("AVX512", "X86_V4"))
+
+
+FAST_BASE_TWO = exp2_is_vectorised()
 
 
 def log_odds(coefficients: Array, matrix: Any, logits: int, out: Array = None) -> Array:

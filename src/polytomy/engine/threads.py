@@ -11,6 +11,8 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
+from polytomy.engine import machine
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
@@ -20,30 +22,41 @@ _blas_limit = ExitStack()
 _inside = threading.local()
 
 
-def cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
 @cache
 def _controller() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401  SciPy brings a BLAS of its own, which must be loaded to be found.
 
-    return ThreadpoolController()
+    return ThreadpoolController().select(user_api="blas")
 
 
 @cache
 def _pool(process: int) -> ThreadPoolExecutor:
     """Keyed by process, because a forked child inherits the pool but not its threads."""
-    return ThreadPoolExecutor(cores(), "polytomy")
+    return ThreadPoolExecutor(machine.cores(), "polytomy")
 
 
 @contextmanager
 def single_threaded_blas() -> Iterator[None]:
-    """The limit is global, so it is lifted only when the last of several concurrent users leaves."""
+    """Some libraries have one limit for the process (OpenBLAS), and others one for each thread (MKL). Set both."""
+    if getattr(_inside, "limited", False):
+        yield
+        return
+    with _process_limit(), _controller().limit(limits=1):
+        _inside.limited = True
+        try:
+            yield
+        finally:
+            _inside.limited = False
+
+
+@contextmanager
+def _process_limit() -> Iterator[None]:
+    """Lifted only when the last of several concurrent users leaves."""
     global _users
     with _lock:
         if _users == 0:
-            _blas_limit.enter_context(_controller().limit(limits=1, user_api="blas"))
+            controller = _controller()
+            _on_a_passing_thread(lambda: _blas_limit.enter_context(controller.limit(limits=1)))
         _users += 1
     try:
         yield
@@ -51,22 +64,31 @@ def single_threaded_blas() -> Iterator[None]:
         with _lock:
             _users -= 1
             if _users == 0:
-                _blas_limit.close()
+                _on_a_passing_thread(_blas_limit.close)
+
+
+def _on_a_passing_thread(action: Callable[[], object]) -> None:
+    """threadpoolctl lets no other thread lift OpenBLAS's limit while the thread that set it lives."""
+    thread = threading.Thread(target=action, name="polytomy-blas")
+    thread.start()
+    thread.join()
 
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Results in order. The caller's thread works too, and Ctrl-C stops all threads after their current item."""
-    helpers = min(cores(), len(items)) - 1
+    helpers = min(machine.threads(), len(items)) - 1
     if helpers < 1 or getattr(_inside, "working", False):
-        return [function(item) for item in items]
+        with single_threaded_blas():  # which would otherwise take every core, whatever the cap or the quota
+            return [function(item) for item in items]
     results: dict[int, Result] = {}
     pending = iter(range(len(items)))
 
     def work() -> None:
         _inside.working = True
         try:
-            for index in pending:
-                results[index] = function(items[index])
+            with single_threaded_blas():
+                for index in pending:
+                    results[index] = function(items[index])
         finally:
             _inside.working = False
             for _ in pending:

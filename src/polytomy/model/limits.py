@@ -1,7 +1,6 @@
 """Limits set well above real use. Each is checked before the allocation that it guards."""
 
-import os
-
+from polytomy.engine import machine
 from polytomy.errors import PolytomyError
 
 FORMULA_LENGTH = 50_000
@@ -29,9 +28,9 @@ def check_levels(name: str, levels: int, observations: float, most: int, role: s
 
 
 def check_memory(needed: float, purpose: str, remedy: str) -> None:
-    total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") if hasattr(os, "sysconf") else 32e9
-    if needed > MEMORY_SHARE * total:
+    most = MEMORY_SHARE * machine.memory()
+    if needed > most:
         raise PolytomyError(
-            f"{purpose} would need about {needed / 1e9:,.0f} GB of memory, past the limit of "
-            f"{MEMORY_SHARE * total / 1e9:,.0f} GB on this machine. {remedy}"
+            f"{purpose} would need about {needed / 1e9:,.1f} GB of memory, past the limit of "
+            f"{most / 1e9:,.1f} GB on this machine. {remedy}"
         )

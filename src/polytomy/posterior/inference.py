@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from polytomy.arguments import one_of, seed_number, whole_number
-from polytomy.engine import sampling
+from polytomy.engine import machine, sampling
 from polytomy.engine.blocks import LocalStore, Store
 from polytomy.engine.devices import check_working, namespace
 from polytomy.engine.diagnostics import Diagnostics, diagnose
@@ -35,6 +35,7 @@ class Options:
         object.__setattr__(self, "draws", whole_number("draws", self.draws, 1, limits.DRAWS))
         object.__setattr__(self, "seed", seed_number(self.seed))
         check_working(one_of("device", self.device, ("cpu", "cuda")))
+        machine.threads()  # a mistaken cap is told before any work
 
 
 @dataclass(frozen=True)
