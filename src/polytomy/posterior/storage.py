@@ -8,7 +8,6 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from polytomy.atomic import PathLike, as_path, replacing
 from polytomy.data.table import Labels, Origin, Table
@@ -16,6 +15,7 @@ from polytomy.errors import PolytomyError, require
 from polytomy.model.model import Model
 from polytomy.model.sample import Sample
 from polytomy.model.survey import Clusters
+from polytomy.posterior import stored_index
 from polytomy.posterior.export import labelled_posterior
 from polytomy.posterior.fitted import Draws, Fitted, Record
 from polytomy.version import __version__
@@ -126,13 +126,8 @@ def pack_sample(sample: Sample) -> tuple[dict[str, Any], Arrays]:
         levels[name] = column.levels if labelled else None  # type: ignore[union-attr]
     if sample.clusters:
         arrays |= {"cluster": sample.clusters.of_row, "stratum": sample.clusters.stratum}
-    index = sample.table.index()
-    rows: dict[str, Any] = {"levels": levels, "index_type": str(index.dtype)}
-    if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iuf":
-        arrays["index"] = index.to_numpy()
-    else:
-        rows["index"] = index.tolist()
-    return rows, arrays
+    about_index, index_arrays = stored_index.pack(sample.table.index())
+    return {"levels": levels} | about_index, arrays | index_arrays
 
 
 def _unpack_sample(rows: dict[str, Any], arrays: Arrays) -> Sample:
@@ -140,11 +135,6 @@ def _unpack_sample(rows: dict[str, Any], arrays: Arrays) -> Sample:
         name: arrays[f"column{number}"] if levels is None else Labels(arrays[f"column{number}"], tuple(levels))
         for number, (name, levels) in enumerate(rows["levels"].items())
     }
-    if "index" in arrays:
-        index = pd.Index(arrays["index"])
-    else:
-        index = pd.Index([tuple(label) if isinstance(label, list) else label for label in rows["index"]])
-        if rows["index_type"].startswith(("datetime", "timedelta", "period")):
-            index = index.astype(rows["index_type"])
+    index = stored_index.unpack(rows, arrays)
     clusters = Clusters(arrays["cluster"], arrays["stratum"]) if "cluster" in arrays else None
     return Sample(Table(columns, np.arange(len(index)), Origin(index)), arrays["weights"], clusters)
