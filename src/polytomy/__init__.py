@@ -1,17 +1,21 @@
 """Fast, exact Bayesian regression for outcomes that are unordered categories."""
 
+import sys
 from importlib import import_module
 from types import ModuleType
+from typing import TYPE_CHECKING
 
-from polytomy import datasets
-from polytomy.choosing import compare, plot_trees, search_trees
-from polytomy.data.files import read
-from polytomy.errors import ConvergenceWarning, PolytomyError
-from polytomy.estimates import Check, Estimates
-from polytomy.fit import Fit, fit, load, tabulate
-from polytomy.model.prior import Prior
-from polytomy.model.survey import Survey
 from polytomy.version import __version__
+
+if TYPE_CHECKING:
+    from polytomy import datasets
+    from polytomy.choosing import compare, plot_trees, search_trees
+    from polytomy.data.files import read
+    from polytomy.errors import ConvergenceWarning, PolytomyError
+    from polytomy.estimates import Check, Estimates
+    from polytomy.fit import Fit, fit, load, tabulate
+    from polytomy.model.prior import Prior
+    from polytomy.model.survey import Survey
 
 __all__ = [
     "Check",
@@ -32,8 +36,44 @@ __all__ = [
     "tabulate",
 ]
 
+_HOMES = {
+    "Check": "estimates",
+    "ConvergenceWarning": "errors",
+    "Estimates": "estimates",
+    "Fit": "fit",
+    "PolytomyError": "errors",
+    "Prior": "model.prior",
+    "Survey": "model.survey",
+    "compare": "choosing",
+    "fit": "fit",
+    "load": "fit",
+    "plot_trees": "choosing",
+    "read": "data.files",
+    "search_trees": "choosing",
+    "tabulate": "fit",
+}
+_SUBMODULES = ("datasets", "errors", "sklearn")
 
-def __getattr__(name: str) -> ModuleType:
-    if name == "sklearn":  # imported on first use, as scikit-learn is an extra
-        return import_module("polytomy.sklearn")
-    raise AttributeError(f"module 'polytomy' has no attribute {name!r}")
+
+class _Package(ModuleType):
+    """Imports each name on first use, so that the command line is ready for Ctrl-C before NumPy and pandas load."""
+
+    def __getattr__(self, name: str) -> object:
+        if name in _SUBMODULES:
+            return import_module(f"polytomy.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module 'polytomy' has no attribute {name!r}")
+        value = getattr(import_module(f"polytomy.{_HOMES[name]}"), name)
+        setattr(self, name, value)
+        return value
+
+    def __setattr__(self, name: str, value: object) -> None:
+        # Importing a submodule binds it here, where the module `fit` would hide the function.
+        if not (name in _HOMES and isinstance(value, ModuleType)):
+            super().__setattr__(name, value)
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *__all__})
+
+
+sys.modules[__name__].__class__ = _Package

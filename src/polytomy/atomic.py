@@ -18,13 +18,21 @@ def as_path(path: object) -> Path:
     return Path(path).expanduser()
 
 
-def check_writable(path: object) -> Path:
+def check_place(path: object) -> Path:
     """Called before long work too, so that a mistyped folder costs no fit."""
     target = Path(os.path.realpath(as_path(path)))
-    if target.exists() and not target.is_file():
+    # Unlike Path's methods, these do not raise where a folder is closed to this user.
+    if os.path.exists(target) and not os.path.isfile(target):
         raise PolytomyError(f"Cannot write {path}: it is a folder or a device. Give a file's name.")
-    if not target.parent.is_dir() or not os.access(target.parent, os.W_OK):
-        raise PolytomyError(f"Cannot write {path}: the folder {target.parent} does not exist or is read-only.")
+    if not os.path.isdir(target.parent):
+        raise PolytomyError(f"Cannot write {path}: the folder {target.parent} does not exist.")
+    return target
+
+
+def check_writable(path: object) -> Path:
+    target = check_place(path)
+    if not os.access(target.parent, os.W_OK):
+        raise PolytomyError(f"Cannot write {path}: the folder {target.parent} is read-only.")
     return target
 
 
@@ -48,3 +56,9 @@ def replacing(path: object) -> Iterator[Path]:
     finally:
         with suppress(OSError):
             scratch.unlink()
+
+
+def write_whole(path: object, content: bytes | memoryview) -> None:
+    """For what a library has made in memory. Given the file itself, some crash when the disk fills."""
+    with replacing(path) as scratch:
+        scratch.write_bytes(content)

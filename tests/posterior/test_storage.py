@@ -89,7 +89,7 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
     def full(*arguments):
         raise OSError(28, "No space left on device")
 
-    monkeypatch.setattr(storage, "_write", full)
+    monkeypatch.setattr("os.fsync", full)
     with pytest.raises(PolytomyError, match="No space"):
         fit.save(path)
     assert (path.read_bytes(), list(tmp_path.iterdir())) == (before, [path])

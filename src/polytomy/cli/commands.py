@@ -1,9 +1,10 @@
 """One function for each command. Each returns whether the fit that it rests on has converged."""
 
+import io
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 import polytomy
-from polytomy.atomic import check_writable, replacing
+from polytomy.atomic import check_place, check_writable, write_whole
 from polytomy.cli import values
 from polytomy.data.recoding import Recoding
 from polytomy.display import text
@@ -35,7 +36,7 @@ def demo(options: Namespace) -> bool:
 
 
 def fit(options: Namespace) -> bool:
-    _check_targets([options.data], [options.save or options.cache, options.report])
+    _check_targets([options.data], [options.save, options.report], options.cache)
     if options.save:
         require("h5netcdf", "save", "--save")
     if options.report:
@@ -51,11 +52,11 @@ def fit(options: Namespace) -> bool:
         keep_empty=options.keep_empty,
         **_model_arguments(options),
     )
-    if options.save:
-        result.save(options.save, data=not options.no_data)
-    _show_fit(result, options)
-    if options.report:
-        _write_report(result, options.report)
+    _attempt_all(
+        lambda: result.save(options.save, data=not options.no_data) if options.save else None,
+        lambda: _show_fit(result, options),
+        lambda: _write_report(result, options.report) if options.report else None,
+    )
     return result.converged
 
 
@@ -149,11 +150,12 @@ def _at(result: polytomy.Fit, options: Namespace) -> dict[str, list[Any]] | None
     return values.settings(options.at, numeric) or None
 
 
-def _check_targets(inputs: Sequence[str | None], outputs: Sequence[str | None]) -> None:
+def _check_targets(inputs: Sequence[str | None], outputs: Sequence[str | None], cache: str | None = None) -> None:
     """Before any work, and so that no output replaces an input or another output."""
     taken = {Path(os.path.realpath(os.path.expanduser(path))) for path in inputs if path}
-    for path in filter(None, outputs):
-        if (target := check_writable(path)) in taken:
+    for path in filter(None, [cache, *outputs]):
+        check = check_place if path == cache else check_writable  # a cache serves from a read-only folder too
+        if (target := check(path)) in taken:
             raise PolytomyError(f"Writing {path} would overwrite another of this command's files. Choose a new name.")
         taken.add(target)
 
@@ -162,6 +164,18 @@ def _check_picture(options: Namespace, inputs: Sequence[str | None]) -> None:
     if options.plot and Path(options.plot).suffix.lower() not in _PICTURES:
         raise PolytomyError(f"--plot {options.plot} must end in one of {', '.join(_PICTURES)}.")
     _check_targets(inputs, [options.plot])
+
+
+def _attempt_all(*steps: Callable[[], None]) -> None:
+    """A finished fit reaches every output that works, whichever others fail."""
+    failures = []
+    for step in steps:
+        try:
+            step()
+        except PolytomyError as error:
+            failures.append(str(error))
+    if failures:
+        raise PolytomyError("\n".join(failures))
 
 
 def _tell(message: str) -> None:
@@ -213,6 +227,7 @@ def _write_report(result: polytomy.Fit, path: str) -> None:
 
 
 def _write_picture(figure: Any, path: str) -> None:
-    with replacing(path) as scratch:
-        figure.savefig(scratch, format=Path(path).suffix[1:].lower(), dpi=150)
+    content = io.BytesIO()
+    figure.savefig(content, format=Path(path).suffix[1:].lower(), dpi=150)
+    write_whole(path, content.getbuffer())
     _tell(f"Wrote {path}")

@@ -1,10 +1,11 @@
 """A whole fit: find the rows, consult the cache, and sample."""
 
+import os
 import warnings
 from dataclasses import asdict, replace
 from typing import Any
 
-from polytomy.atomic import PathLike, check_writable
+from polytomy.atomic import PathLike, check_place
 from polytomy.data.frames import Source, is_dask
 from polytomy.engine.sampling import Progress
 from polytomy.errors import ConvergenceWarning, PolytomyError, require
@@ -44,7 +45,7 @@ def _cached(
     rows, arrays = storage.pack_sample(sample)
     inputs = [__version__, asdict(specification), asdict(options), rows, notes]
     fingerprint = storage.digest(arrays | {"inputs": storage.as_bytes(inputs)})
-    if check_writable(path).exists():
+    if os.path.exists(check_place(path)):
         try:
             found = storage.load(path) if storage.saved_fingerprint(path) == fingerprint else None
         except PolytomyError as error:
@@ -53,5 +54,9 @@ def _cached(
             return replace(found, sample=sample, device=options.device)
     fitted = fit_sample(specification, sample, notes, options, progress)
     fitted = replace(fitted, record=replace(fitted.record, fingerprint=fingerprint))
-    storage.save(fitted, path)
+    try:
+        storage.save(fitted, path)
+    except PolytomyError as error:
+        # Not among the fit's notes, which would carry it into every later file and report.
+        warnings.warn(f"The fit is complete, but was not cached. {error}", stacklevel=4)
     return fitted

@@ -1,6 +1,7 @@
 """The saved fit: one netCDF file of arrays and JSON, described in docs/saving.md. Nothing in it is ever run."""
 
 import hashlib
+import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.atomic import PathLike, as_path, replacing
+from polytomy.atomic import PathLike, as_path, write_whole
 from polytomy.data.table import Labels, Origin, Table
 from polytomy.errors import PolytomyError, require
 from polytomy.model.model import Model
@@ -45,7 +46,8 @@ def save(fitted: Fitted, path: PathLike, data: bool = True) -> None:
     if fitted.draws.scales.size:
         arrays["scales"] = fitted.draws.scales
     posterior = labelled_posterior(fitted)
-    with replacing(path) as scratch, netcdf.File(scratch, "w") as file:
+    content = io.BytesIO()
+    with netcdf.File(content, "w") as file:
         file.attrs.update(polytomy_format=FORMAT, polytomy_version=__version__, polytomy_sha256=digest(arrays))
         group = file.create_group("posterior")
         for name, labels in posterior.coordinates.items():
@@ -55,6 +57,7 @@ def save(fitted: Fitted, path: PathLike, data: bool = True) -> None:
         group = file.create_group("polytomy")
         for name, values in arrays.items():
             _write(group, name, tuple(f"{name}_{axis}" for axis in range(values.ndim)), values)
+    write_whole(path, content.getbuffer())
 
 
 def _write(group: Any, name: str, dimensions: tuple[str, ...], values: np.ndarray) -> None:
