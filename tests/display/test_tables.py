@@ -4,6 +4,8 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pytest
 
 import polytomy
 from polytomy.display.tables import render
@@ -50,3 +52,34 @@ def test_a_printed_fit_keeps_labels_as_text():
     fit = polytomy.fit("y ~ 1", {"y": LABELS * 3})
     assert "\x1b" not in str(fit) + str(fit.predict()) + str(fit.check())
     assert "<b>" not in fit._repr_html_() + fit.predict()._repr_html_() + fit.check()._repr_html_()
+
+
+@pytest.mark.parametrize("separator", [",", ";", "\t", "|"])
+def test_no_formula_starts_whatever_a_spreadsheet_splits_on(separator):
+    signs = "=+-@＝＋－＠"
+    leads = ["", " ", "\ufeff", "x;", "x; ", 'x;"', "x\t", "x|", "x\n", "x\r\n", "x;y;"]
+    labels = [f"{lead}{sign}1+1" for lead in leads for sign in signs]
+    for dtype in (object, "category", pd.ArrowDtype(pa.string())):
+        column = pd.Series(labels, dtype=dtype)
+        text = render(pd.DataFrame({"＝a": column, "b;=1+1": column, "mean": 0.5}), "csv")
+        cells = [cell for row in csv.reader(io.StringIO(text), delimiter=separator) for cell in row]
+        assert [cell for cell in cells if cell.lstrip(" \ufeff").startswith(tuple(signs))] == []
+
+
+def test_ordinary_csv_labels_are_untouched():
+    labels = ["60 - 30", "a; b", "bs(x, knots=[-1, -0.5])", "-2.5", "a=b", "(1 | g)"]
+    assert pd.read_csv(io.StringIO(render(pd.DataFrame({"term": labels}), "csv")))["term"].tolist() == labels
+
+
+@pytest.mark.parametrize("name", ["weight", "share", "se", "observed", "lower", "mode", "rhat", "mcse", "count", "x"])
+@pytest.mark.parametrize("values", [["0.0001", "0.0002"], ["1000.0001", "1000.0002"]])
+def test_a_key_has_the_digits_of_its_values_whatever_its_name(name, values):
+    data = {"y": list("aabb") * 5, name: [float(value) for value in values] * 10}
+    fit = polytomy.fit(f"y ~ {name}", data, draws=1000)
+    for table in (fit.predict(by=name).table(), fit.tabulate(name)):
+        assert [line.split()[0] for line in render(table).splitlines()[1::2]] == values
+
+
+def test_categories_named_like_results_head_whole_counts():
+    checked = polytomy.fit("y ~ 1", {"y": ["lower"] * 20 + ["upper"] * 10}).check()
+    assert str(checked).splitlines()[-2].split() == ["lower", "20", "0"]

@@ -20,6 +20,10 @@ _DECIMALS = {"ess_bulk": 0, "ess_tail": 0, "rhat": 3, "deff": 2, "share": 3, "p_
 _DECIMALS |= {"weight": 3} | dict.fromkeys(("elpd", "difference", "se", "log_evidence"), 2)
 _DECIMALS |= dict.fromkeys(("observed", "predicted", "lower", "upper"), 3)
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_FORMULA = r"""(?=[\s\u200b-\u200f\u2060\ufeff"]*[-=+@＝＋－＠﹦﹢﹣﹫])"""
+# A cell starts with the text, and also after any separator that a spreadsheet may be set to split on instead of the
+# comma. Quotes are then no help, as they stand in the middle of a cell.
+_FORMULA_STARTS = re.compile(r"(?:^|(?<=[;|\t\n]))" + _FORMULA)
 _LATEX = {char: "\\" + char for char in "&%$#_{}"} | {
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "[": "{[}", "]": "{]}", "*": "{*}"},
@@ -47,10 +51,12 @@ def _cells(table: pd.DataFrame) -> list[tuple[list[str], bool]]:
     digits = (
         [_decimals(sd) for sd in table["sd"].tolist()] if {"mean", "sd"} <= set(table.select_dtypes(float)) else None
     )
-    columns = []
-    for name, series in table.items():
+    columns, keys = [], _key_count(table)
+    for place, (name, series) in enumerate(table.items()):
         values, numeric = series.tolist(), series.dtype.kind in "iuf"
-        if numeric and digits is not None and name in _IN_SD_UNITS:
+        if place < keys:
+            cells = _distinctly(values)
+        elif numeric and digits is not None and name in _IN_SD_UNITS:
             cells = [_number(value, own) for value, own in zip(values, digits)]
         elif numeric and name in _DECIMALS:
             cells = [_number(value, _DECIMALS[name]) for value in values]
@@ -58,6 +64,26 @@ def _cells(table: pd.DataFrame) -> list[tuple[list[str], bool]]:
             cells = [_general(value, 2 if name == "mcse" else 6) for value in values]
         columns.append(([printable(str(name)), *cells], numeric))
     return columns
+
+
+def _key_count(table: pd.DataFrame) -> int:
+    """Keys come first and bear the user's names, which say nothing of their digits.
+
+    Results start at the last `mean` or `count`, as a key never shares the name of its table's first result.
+    """
+    names = list(table.columns)
+    if names[:1] == [""]:  # the blank corner of a cross-table, whose headings are all the user's
+        return len(names)
+    starts = [place for place, name in enumerate(names) if name in ("mean", "count")]
+    return max(starts, default=names.index("median") if "median" in names else 0)
+
+
+def _distinctly(values: list[Any]) -> list[str]:
+    """Six digits, or as many more as tell different numbers apart."""
+    numbers = {value for value in values if isinstance(value, float) and not math.isnan(value)}
+    enough = (digits for digits in range(6, 17) if len({_general(value, digits) for value in numbers}) == len(numbers))
+    digits = next(enough, 17)
+    return [_general(value, digits) for value in values]
 
 
 def _decimals(sd: float) -> int:
@@ -82,7 +108,8 @@ def _text(value: Any) -> str:
     )
 
 
-def _width(text: str) -> int:
+def text_width(text: str) -> int:
+    """In the columns of a terminal."""
     if text.isascii():
         return len(text)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
@@ -96,7 +123,7 @@ def _padded(table: pd.DataFrame, escape: Callable[[str], str] = str, points: boo
             longest = max(tails, default=0)
             cells = [cells[0], *(cell + " " * (longest - tail) for cell, tail in zip(cells[1:], tails))]
         cells = [escape(cells[0]), *(cells[1:] if numeric else map(escape, cells[1:]))]
-        widths = list(map(_width, cells))
+        widths = list(map(text_width, cells))
         most = max(widths)
         columns.append([" " * (most - w) + c if numeric else c + " " * (most - w) for c, w in zip(cells, widths)])
     return list(zip(*columns))
@@ -145,13 +172,13 @@ def _html(table: pd.DataFrame) -> str:
 def _spreadsheet_text(value: Any) -> str:
     """A spreadsheet runs a cell that starts like a formula, unless an apostrophe comes first."""
     text = printable(_text(value), keep="\n\t")
-    return "'" + text if text.lstrip()[:1] in tuple("=+-@") and as_number(text) is None else text
+    return text if as_number(text) is not None else _FORMULA_STARTS.sub("'", text)
 
 
 def _csv(table: pd.DataFrame) -> str:
     safe = table.copy(deep=False)
     for name, series in table.items():
-        if series.dtype.kind == "O":
+        if series.dtype.kind in "OSU":
             hashable = series.map(_text) if len(series) and isinstance(series.iloc[0], list) else series
             codes, values = pd.factorize(hashable)
             safe[name] = np.array([*map(_spreadsheet_text, values), ""], dtype=object)[codes]
