@@ -184,9 +184,11 @@ class Fit:
 
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML file."""
+        from polytomy.display.plots.fonts import one_note
         from polytomy.display.report import write_report
 
-        write_report(self._fitted, self._palette, path)
+        with one_note():
+            write_report(self._fitted, self._palette, path)
 
     def save(self, path: PathLike, data: bool = True) -> None:
         """Write one netCDF file. With `data=False` it holds no rows."""

@@ -5,14 +5,16 @@ import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from polytomy.display.tables import printable
+from polytomy.display.plots import contrast, fonts
+from polytomy.display.tables import printable, text_width
 from polytomy.errors import PolytomyError, require
 
 Axes = Any
 Figure = Any
 Entry = tuple[str, dict[str, Any]]  # a legend's label, and the properties of its line
 
-INK, GREY, FAINT, ALARM = "#222222", "#666666", "#e6e6e6", "#b00020"
+INK, GREY, ALARM = contrast.INK, "#666666", "#b00020"
+FAINT, STRIPE = "#80808033", "#80808014"  # translucent, so that they are faint on any ground
 FONT = 9
 CHARACTER = 0.075  # a generous width at that size, in inches
 UNRELIABLE = "The sampler did not converge: these results are not reliable."
@@ -24,7 +26,10 @@ def plotting() -> Any:
 
 
 def wrapped(text: object, width: int, most: int = 3) -> list[str]:
-    lines = textwrap.wrap(printable(str(text)), width, break_on_hyphens=False) or [""]
+    shown = printable(str(text))
+    if text_width(shown) > len(shown):  # East Asian characters are twice as wide
+        width = max(width * len(shown) // text_width(shown), 2)
+    lines = textwrap.wrap(shown, width, break_on_hyphens=False) or [""]
     # The end is kept, because long labels often differ only there.
     return lines if len(lines) <= most else [*lines[: most - 1], "…" + " ".join(lines)[1 - width :].lstrip()]
 
@@ -38,7 +43,7 @@ def literal(text: object, width: int = 60, most: int = 3) -> str:
 def extent(labels: Iterable[object], width: int, most: int = 3) -> tuple[float, int]:
     """The width in inches of the widest label once wrapped, and the lines of the tallest."""
     blocks = [wrapped(label, width, most) for label in labels] or [[""]]
-    return CHARACTER * max(len(line) for block in blocks for line in block), max(map(len, blocks))
+    return CHARACTER * max(text_width(line) for block in blocks for line in block), max(map(len, blocks))
 
 
 def percent(axis: Any, ticks: int = 5) -> None:
@@ -77,13 +82,14 @@ class Canvas:
             if count > 1:
                 raise PolytomyError(f"This picture needs {count} panels, so it cannot go on one ax. Leave ax out.")
             self.figure, self.axes = ax.figure.figure, [ax]
+            self._theirs = set(ax.get_children())
         else:
             rows = math.ceil(count / columns)
             inches = (max(columns * size[0] + margin, 4.5), rows * size[1] + 0.5)
             self.figure = Picture(figsize=inches, dpi=150, layout="constrained", facecolor="white")
             self.figure.get_layout_engine().set(w_pad=0.08, h_pad=0.05)
             cells = self.figure.add_gridspec(rows, columns, **grid)
-            self.axes = [self.figure.add_subplot(cells[index]) for index in range(count)]
+            self.axes = [self.figure.add_subplot(cells[index], facecolor="white") for index in range(count)]
         for own in self.axes:
             own.spines[["top", "right"]].set_visible(False)
             own.spines[["left", "bottom"]].set_color("#999999")
@@ -122,10 +128,14 @@ class Canvas:
 
     def finish(self, title: str, caption: Sequence[str] = (), converged: bool = True) -> Figure:
         """On a user's Axes the title and caption are left to the user, but not the warning."""
-        if self.borrowed:
-            if not converged:
-                self.axes[0].set_title(UNRELIABLE, loc="right", color=ALARM, fontsize=FONT)
-            return self.figure
+        if not self.borrowed:
+            self._entitle(title, caption, converged)
+        elif not converged:
+            self.axes[0].set_title(UNRELIABLE, loc="right", color=ALARM, fontsize=FONT)
+        self._make_readable()
+        return self.figure
+
+    def _entitle(self, title: str, caption: Sequence[str], converged: bool) -> None:
         width = self.figure.get_figwidth()
         heading = literal(title, int(width / 0.105)) + (
             "" if converged else f"\n{literal(UNRELIABLE, int(width / 0.105))}"
@@ -136,7 +146,29 @@ class Canvas:
         if footnote:
             self.figure.supxlabel(footnote, fontsize=8, color=GREY, **left)
         self._grow(0, 0.2 * (heading.count("\n") + 1) + 0.14 * (footnote.count("\n") + 1))
-        return self.figure
+
+    def _make_readable(self) -> None:
+        """Whatever the style, the ground and the script."""
+        from matplotlib.text import Text
+
+        ax = self.axes[0]
+        inside, around = contrast.grounds(ax)
+        if not self.borrowed:
+            texts = self.figure.findobj(Text)
+            contrast.make_legible(texts, around)
+            fonts.supply_glyphs(texts)
+            return
+        notes = [text for text in ax.texts if text not in self._theirs]
+        marks = [artist for artist in (*ax.lines, *ax.collections, *ax.patches) if artist not in self._theirs]
+        titles = [child for child in ax.get_children() if isinstance(child, Text) and child not in ax.texts]
+        labels = [*titles, *ax.xaxis.findobj(Text), *ax.yaxis.findobj(Text)]
+        if (legend := ax.get_legend()) and legend not in self._theirs:
+            marks += legend.legend_handles
+            labels += legend.get_texts()
+        contrast.suit_marks(marks, inside)
+        contrast.make_legible(notes, inside)
+        contrast.make_legible(labels, around)
+        fonts.supply_glyphs([*notes, *labels])
 
     def _grow(self, width: float, height: float) -> None:
         self.figure.set_size_inches(self.figure.get_size_inches() + (width, height))  # noqa: RUF005  An array.

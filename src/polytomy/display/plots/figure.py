@@ -1,11 +1,19 @@
 """A Figure that pyplot does not hold, so that it is freed like any other object."""
 
 import io
+from typing import Any
 
+from matplotlib import rcParams
 from matplotlib.figure import Figure
 
 
 class Picture(Figure):
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        """A style's `savefig.facecolor` would put a dark ground behind text that was coloured for a light one."""
+        if not options.get("transparent", rcParams["savefig.transparent"]):
+            options.setdefault("facecolor", self.get_facecolor())
+        super().savefig(*arguments, **options)
+
     def png(self, dpi: float) -> bytes:
         buffer = io.BytesIO()
         self.savefig(buffer, format="png", dpi=dpi, metadata={"Software": None})

@@ -6,6 +6,7 @@ import pandas as pd
 from polytomy.display.palette import NEUTRAL, Palette, Style
 from polytomy.display.plots.canvas import (
     FAINT,
+    STRIPE,
     Axes,
     Canvas,
     even_columns,
@@ -104,7 +105,7 @@ def label_rows(ax: Axes, rows: list[str], named: bool = True, reference: float |
     else:
         ax.set_yticks([])
     stripes = np.arange(1, len(rows), 2)
-    across = {"transform": ax.get_yaxis_transform(), "color": "#f5f5f5", "linewidth": 0, "zorder": 0}
+    across = {"transform": ax.get_yaxis_transform(), "color": STRIPE, "linewidth": 0, "zorder": 0}
     edges = np.column_stack([stripes - 0.5, stripes + 0.5, np.full(len(stripes), np.nan)]).ravel()
     limits = ax.dataLim.frozen()
     ax.fill_betweenx(edges, 0, 1, **across)
