@@ -19,7 +19,7 @@ from common import (
     timed,
 )
 
-import polytomy
+import polytomy.fit  # now, as the package loads lazily and no timing should include that
 
 FORMULA = "y ~ age + sex + x"
 

@@ -7,7 +7,7 @@ from common import CCES_FORMULA, VOTE_LABELS, arguments, header, row, tall, time
 from sklearn import datasets
 from threadpoolctl import threadpool_limits
 
-import polytomy
+import polytomy.fit  # now, as the package loads lazily and no timing should include that
 from polytomy import Prior
 
 KRUSCHKE, DOWNEY = Prior(20, 20, symmetric=False), Prior(1, 1, standardize=False, symmetric=False)

@@ -15,7 +15,7 @@ from common import (
     timed,
 )
 
-import polytomy
+import polytomy.fit  # now, as the package loads lazily and no timing should include that
 
 MILLION = 1_000_000
 
