@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from polytomy.data.files import Request, read, read_file
+from polytomy import read
 
 # Name -> options of `to_csv`, and those that pandas must be told to read it back.
 DIALECTS: dict[str, tuple[dict[str, str], dict[str, str]]] = {
@@ -52,11 +52,11 @@ def best_times(readers: list[Callable[[], object]], repeats: int) -> np.ndarray:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=9)
     arguments = parser.parse_args()
     frame = survey(arguments.rows)
     print(f"{arguments.rows:,} rows, {frame.shape[1]} columns, best of {arguments.repeats}\n")
-    print("| file | `pandas.read_csv` | `polytomy.read` | ratio | three columns, as in a fit |")
+    print("| file | `pandas.read_csv` | `polytomy.read` | ratio | three columns |")
     print("|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "survey.csv"
@@ -65,7 +65,7 @@ def main() -> None:
             readers: list[Callable[[], object]] = [
                 partial(pd.read_csv, path, **reading),
                 partial(read, path),
-                partial(read_file, path, Request(("vote", "age", "gender"))),
+                partial(read, path, ["vote", "age", "gender"]),
             ]
             peer, ours, three = best_times(readers, arguments.repeats)
             print(f"| {name} | {peer:.2f} s | {ours:.2f} s | {ours / peer:.2f} | {three:.2f} s |")

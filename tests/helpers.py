@@ -7,10 +7,28 @@ import pandas as pd
 import pytest
 from scipy.special import softmax
 
+from polytomy.data.loading import load
+from polytomy.data.recoding import Recoding
+from polytomy.data.request import PREDICTOR, Request
+from polytomy.data.table import Labels
 from polytomy.engine.diagnostics import standard_error
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the outside data is absent")
+
+
+def typed(data, *predictors, roles=None, **recoding):
+    """The columns as a model gets them, in a data frame."""
+    request = Request(dict.fromkeys(predictors, PREDICTOR) | (roles or {}), recoding=Recoding.of(**recoding))
+    table = load(data, request)
+    frame = pd.DataFrame(
+        {
+            name: pd.Categorical.from_codes(own.codes, list(own.levels)) if isinstance(own, Labels) else own
+            for name, own in table.columns.items()
+        }
+    )
+    frame.attrs.update(notes=list(map(str, table.notes)), lines=list(table.origin.lines))
+    return frame
 
 
 def choose(rng, log_odds, labels="abcdefghijklmnop"):

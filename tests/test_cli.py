@@ -7,7 +7,7 @@ import pytest
 from helpers import survey_frame
 
 import polytomy
-from polytomy.cli import main
+from polytomy.cli import main, values
 from polytomy.engine import sampling
 
 DATA = survey_frame().assign(y=lambda data: data.y.map({"a": 1, "b": 2, "c": 3}), x=lambda data: data.x.round(2))
@@ -129,3 +129,39 @@ def test_ctrl_c_is_status_130(run, monkeypatch):
 
     monkeypatch.setattr(sampling, "sample", interrupt)
     assert run("fit", "data.csv", "y ~ x", status=130).err == "polytomy: Interrupted.\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ('p:Liberal=Lib,"Moderate, Middle"=Mod', {"p": {"Liberal": "Lib", "Moderate, Middle": "Mod"}}),
+        ('p:1="a, b=c", 2=Trump, D.,3="say ""no"""', {"p": {"1": "a, b=c", "2": "Trump, D.", "3": 'say "no"'}}),
+        ('"Seen: which?":""=No,Cat=Yes', {"Seen: which?": {"": "No", "Cat": "Yes"}}),
+    ],
+)
+def test_labels_are_quoted_as_at_is(text, expected):
+    assert values.labels([text]) == expected
+
+
+def test_a_bare_comma_that_could_end_a_label_is_refused(run):
+    assert "double quotes" in run("tabulate", "data.csv", "g", "--labels", "g:u=Lib,Moderate, Middle=Mod", status=2).err
+
+
+def test_the_flags_for_reading(run):
+    coded = DATA[["y", "x", "g"]].assign(age=DATA.age.mask(DATA.index < 9, 999))
+    with pd.ExcelWriter("book.xlsx") as book:
+        coded.to_excel(book, sheet_name="All", index=False)
+        coded[:100].to_excel(book, sheet_name="Pilot", index=False)
+    reading = ["book.xlsx", "--sheet", "Pilot", "--skip", "2-4,9"]
+    assert "--missing 'age='" in run("fit", *reading, "y ~ age", status=2).err
+    out = run("fit", *reading, "y ~ .", "--columns", "age,g", "--missing", "age=", "--save", "fit.nc").out
+    assert ("96 observations" in out, "g[v]" in out, " x " in out) == (True, True, False)
+    assert len(run("predict", "fit.nc", *reading, "--format", "csv").out.splitlines()) == 1 + 3 * 96
+    assert run("columns", *reading, "--columns", "g").out.split()[3:] == ["g", "96", "'u',", "'v',", "'w'"]
+    assert "none was given" in run("predict", "fit.nc", "--sheet", "Pilot", status=2).err
+
+
+def test_a_crossover_beyond_the_range_keeps_its_side_in_every_format(run, fit):
+    words = ["crossover", "fit.nc", "age", "--between", "Biden", "Other", "--within", "20", "20.5"]
+    assert "beyond 20.5" in run(*words).out
+    assert float(json.loads(run(*words, "--format", "json").out)[0]["upper"]) == float("inf")

@@ -173,7 +173,7 @@ def test_raw_years_and_cents_under_a_raw_prior():
         ({"counts": "x"}, "'x' is negative"),
         ({"counts": "half"}, "not a whole number"),
         ({"counts": "gap"}, "'gap' is missing in row 5"),
-        ({"counts": "g"}, "should hold numbers"),
+        ({"counts": "g"}, "'g', row 0: '.' is not a number"),
         ({"counts": "age", "survey": polytomy.Survey("age")}, "cannot be combined"),
         ({"draws": 0}, "draws must be"),
         ({"seed": -1}, "seed must be"),
@@ -182,10 +182,13 @@ def test_raw_years_and_cents_under_a_raw_prior():
         ({"data": DATA[:0]}, "no usable rows"),
         ({"data": DATA.assign(x=np.nan)}, "no usable rows.*'x' in 400"),
         ({"data": DATA.assign(y="a")}, "one category 'a'"),
-        ({"data": DATA.assign(x=DATA.x.mask(DATA.index == 7, np.inf))}, "'x' holds inf in row 7"),
-        ({"data": DATA.assign(x=DATA.x.astype(object).mask(DATA.index == 7, "refused"))}, "'refused' in row 7"),
-        ({"data": DATA.assign(x=pd.Timestamp("2020-01-01"))}, "dates"),
-        ({"data": DATA.rename(columns={"age": "x"})}, "2 columns named 'x'"),
+        ({"data": DATA.assign(x=DATA.x.mask(DATA.index == 7, np.inf))}, "'x', row 7: 'inf' is infinite"),
+        (
+            {"data": DATA.assign(x=DATA.x.astype(object).mask(DATA.index == 7, "refused"))},
+            "row 7: 'refused' is not a number",
+        ),
+        ({"data": DATA.assign(x=pd.Timestamp("2020-01-01"))}, "is a date"),
+        ({"data": DATA.rename(columns={"age": "x"})}, "'x' fits columns 2, 3"),
     ],
 )
 def test_bad_input_is_refused_before_sampling(options, message, monkeypatch):

@@ -28,3 +28,10 @@ def test_intervals_surround_the_probabilities():
     lower, upper = np.moveaxis(model.predict_interval(X[::25], level=0.99), 2, 0)
     assert np.all((lower < model.predict_proba(X[::25])) & (model.predict_proba(X[::25]) < upper))
     assert model.predict_proba(X[:1])[0, 2] == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.parametrize("tree", [None, ["", ["a", "b"]]])
+def test_an_empty_text_is_a_class_and_any_number_a_feature(tree):
+    features, classes = np.resize([1.0, 2, 3, 4, 999], (300, 1)), np.resize(["", "a", "b"], 300)
+    model = PolytomyClassifier(tree=tree, draws=1000).fit(features, classes)
+    assert (model.fit_.nobs, model.predict_proba(features).shape) == (300, (300, 3))

@@ -10,7 +10,7 @@ from polytomy.version import __version__
 if TYPE_CHECKING:
     from polytomy import datasets
     from polytomy.choosing import compare, plot_trees, search_trees
-    from polytomy.data.files import read
+    from polytomy.data.loading import read
     from polytomy.errors import ConvergenceWarning, PolytomyError
     from polytomy.estimates import Check, Estimates
     from polytomy.fit import Fit, fit, load, tabulate
@@ -48,7 +48,7 @@ _HOMES = {
     "fit": "fit",
     "load": "fit",
     "plot_trees": "choosing",
-    "read": "data.files",
+    "read": "data.loading",
     "search_trees": "choosing",
     "tabulate": "fit",
 }

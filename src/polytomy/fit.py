@@ -97,10 +97,19 @@ def load(path: PathLike) -> "Fit":
 
 
 def tabulate(
-    data: Any, outcome: str, by: Names = None, width: float | None = None, weights: str | None = None
+    data: Any,
+    outcome: str,
+    by: Names = None,
+    width: float | None = None,
+    weights: str | None = None,
+    labels: Mapping[str, Mapping[Any, Any]] | None = None,
+    missing: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
-    """Counts and shares of the outcome, within groups of `by`. `width` bins the first numeric column of `by`."""
-    return tabulation.tabulate_data(data, outcome, by, width, weights, Recoding())[0]
+    """Counts and shares of the outcome, within groups of `by`. `width` bins the first numeric column of `by`.
+
+    `labels` and `missing` are as in `read`. The result's `attrs` hold `notes` and `titles`.
+    """
+    return tabulation.tabulate_data(data, outcome, by, width, weights, Recoding.of(labels, missing))
 
 
 class Fit:
@@ -116,6 +125,11 @@ class Fit:
     @property
     def categories(self) -> list[str]:
         return list(self._fitted.model.categories)
+
+    @property
+    def titles(self) -> dict[str, str]:
+        """The questions or variable labels that the data gave the model's columns."""
+        return self._fitted.model.titles
 
     @property
     def nobs(self) -> int:
@@ -153,7 +167,7 @@ class Fit:
         by: Names = None,
         weights: str | None = None,
     ) -> Estimates:
-        """Average changes in probability: slopes, each level against the baseline, or {"age": (30, 60)}."""
+        """Average changes in probability: slopes, contrasts across levels and steps, or {"age": (30, 60)}."""
         return self._estimates(questions.effects(self._fitted, variables, data, at, by, weights))
 
     def crossover(

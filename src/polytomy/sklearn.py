@@ -59,15 +59,18 @@ class PolytomyClassifier(ClassifierMixin, BaseEstimator):
         self.classes_, codes = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
             raise PolytomyError(f"y has one class, {self.classes_[0]!r}. A classifier needs at least two.")
-        labels = [label_text(label) for label in self.classes_.tolist()]
+        texts, features = [label_text(label) for label in self.classes_.tolist()], _frame(X)
+        # To a fit an empty label is a missing one, but here it is a class.
+        labels = {text: text or " " * (max(map(len, texts)) + 1) for text in texts}
         self.fit_ = fit(
             "y ~ .",
-            _frame(X).assign(y=pd.Categorical.from_codes(codes, labels)),
+            features.assign(y=pd.Categorical.from_codes(codes, list(labels.values()))),
             tree=_pruned(normalise_tree(self.tree), labels),
             prior=Prior(self.intercept, self.slopes, standardize=self.standardize, symmetric=self.symmetric),
             draws=self.draws,
             seed=int(check_random_state(self.random_state).randint(2**31 - 1)),
             progress=False,
+            missing={name: [] for name in features},  # in scikit-learn every number is a real one
         )
         return self
 
@@ -94,8 +97,8 @@ def _frame(features: np.ndarray) -> pd.DataFrame:
     return pd.DataFrame(features, columns=[f"x{index}" for index in range(features.shape[1])])
 
 
-def _pruned(tree: Nested | None, labels: list[str]) -> Nested | None:
+def _pruned(tree: Nested | None, labels: dict[str, str]) -> Nested | None:
     if tree is None:
         return None
-    children = [_pruned(child, labels) if isinstance(child, list) else child for child in tree]
-    return [child for child in children if (child if isinstance(child, list) else child in labels)]
+    children = [_pruned(child, labels) if isinstance(child, list) else labels.get(child) for child in tree]
+    return [child for child in children if child]

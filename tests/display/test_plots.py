@@ -16,7 +16,8 @@ from pictures import DATA, drawn, new_axes, simulate, texts
 import polytomy
 from polytomy import PolytomyError
 from polytomy.display.palette import Palette
-from polytomy.display.sketch import Sketch, population_for, systematic
+from polytomy.display.sketch import population_for, sketched, systematic
+from polytomy.posterior.predictions import averaged
 
 AWKWARD = ["<b>", "$x$", "_a", "50%", r"\foo", r"$\foo$"]
 
@@ -79,7 +80,9 @@ def test_at_holds_a_predictor_and_drops_the_observed_shares(fit):
 
 
 def test_a_fit_without_rows_holds_the_other_predictors(fit):
-    figure = polytomy.Fit(replace(fit._fitted, sample=None, source=None)).plot.curves("x", by="g")
+    figure = polytomy.Fit(
+        replace(fit._fitted, sample=None, kept_patterns=fit._fitted.patterns, source=None)
+    ).plot.curves("x", by="g")
     line = figure.axes[0].lines[3]
     expected = fit.predict(at={"x": line.get_xdata(), "z": DATA["z"].mean(), "g": "m"}).mean()[::3]
     np.testing.assert_allclose(line.get_ydata(), expected)
@@ -262,9 +265,11 @@ def test_a_systematic_sample_keeps_the_weight_and_ignores_periods():
     assert (rows % 2).mean() == pytest.approx(0.75, abs=0.06)
 
 
-def test_a_sketch_keeps_every_group_and_says_that_it_samples(fit):
-    sketch = Sketch.of(fit._fitted, population_for(fit._fitted, {"x": [0, 1]}, ["area"]), work=1)
-    rows = sketch.population.table
-    assert len(rows) <= 100 and "systematic sample" in sketch.population.notes[-1]
-    totals = np.bincount(rows["area"].codes, sketch.population.weights)
-    np.testing.assert_allclose(totals, DATA["area"].value_counts().sort_index())
+def test_a_sketch_of_few_rows_gives_the_average_of_all():
+    data = simulate(list("abc"), 20_000)
+    fit, at = polytomy.fit("y ~ x + z + g", data, draws=1000), {"x": np.linspace(-2, 2, 25)}
+    exact = fit.predict(at=at, by="g").table()
+    quick = sketched(averaged, fit._fitted, population_for(fit._fitted, at, ["g"]), work=1).table()
+    # 400 thinned draws leave a Monte Carlo error of about 0.05 sd.
+    assert (abs(quick["mean"] - exact["mean"]) < 0.25 * exact["sd"]).all()
+    np.testing.assert_allclose(quick["sd"], exact["sd"], rtol=0.25)

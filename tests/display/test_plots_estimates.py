@@ -28,7 +28,8 @@ def test_estimates_of_coefficients_have_a_scale_for_each_term(fit):
     odds = fit.coefficients(scale="odds")
     axes = odds.plot().axes
     assert [ax.get_title("left") for ax in axes] == ["Intercept", "x", "z", "g[m]"]
-    np.testing.assert_allclose([line.get_xdata()[0] for line in axes[1].lines], [*odds.mean()[1::4], 1])
+    np.testing.assert_allclose([line.get_xdata()[0] for line in axes[1].lines], [*odds.table()["median"][1::4], 1])
+    assert {ax.get_xscale() for ax in axes} == {"log"}
 
 
 def test_estimates_along_a_number_are_lines(fit):
@@ -51,7 +52,7 @@ def test_estimates_row_by_row(fit):
 def test_estimates_of_a_crossover_say_how_many_draws_cross(fit):
     crossover = fit.crossover("x", ("a", "b"), at={"g": ["f", "m"]})
     figure = crossover.plot()
-    np.testing.assert_allclose(figure.axes[0].lines[0].get_xdata(), crossover.mean())
+    np.testing.assert_allclose(figure.axes[0].lines[0].get_xdata(), crossover.table()["median"])
     assert "f: 100% of draws cross" in texts(figure)
     assert "0% of draws cross" in texts(fit.crossover("x", ("a", "b"), within=(1.9, 2)).plot())
 

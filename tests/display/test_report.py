@@ -92,11 +92,17 @@ def test_many_categories_and_terms_are_bounded(tmp_path):
 
 
 def test_no_rows_and_no_convergence(fit, tmp_path):
-    fitted = replace(fit._fitted, sample=None, source=None, record=replace(fit._fitted.record, converged=False))
+    fitted = replace(
+        fit._fitted,
+        sample=None,
+        kept_patterns=fit._fitted.patterns,
+        source=None,
+        record=replace(fit._fitted.record, converged=False),
+    )
     report = Report(polytomy.Fit(fitted), tmp_path)
     assert "checks" not in report.values("section", "id")
     assert report.text.index("did not converge") < report.text.index("What was fitted")
-    assert "holds no rows" in report.text and "With conservatism at 7 rather than 1" in report.text
+    assert "holds no rows" in report.text and "With conservatism at 6 rather than 3" in report.text
 
 
 def test_a_missing_folder_is_named(fit, tmp_path):

@@ -102,7 +102,7 @@ def test_many_levels_take_one_slot_a_row():
         ("y ~ log(age - 18)", r"log\(age - 18\).*rows? \d+.*age is 18"),
         ("y ~ I(log(age - 18) > 1)", "undefined"),
         ("y ~ agee", "Did you mean 'age'"),
-        ("y ~ log(g)", "'g' should hold numbers"),
+        ("y ~ log(g)", "'g', row 0.*is not a number"),
         ("y ~ I(g == 'z')", "no row has the label 'z'"),
         ("y ~ C(g, base='z')", "base='z'"),
         ("y ~ bs(x, df=1)", "df must be"),

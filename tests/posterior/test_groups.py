@@ -56,7 +56,7 @@ def test_poststratification_weights_the_cells(fit):
     cells = fit.predict(census).mean().reshape(12, 4, 3)
     expected = np.average(cells, axis=1, weights=np.broadcast_to(census.n.to_numpy().reshape(12, 4, 1), cells.shape))
     assert fit.predict(census, by="g", weights="n").mean() == pytest.approx(expected.ravel())
-    with pytest.raises(PolytomyError, match="levels of 'h' do not match.*'H1'.*lacks 'h1'"):
-        fit.predict(census.replace("h1", "H1"), by="g", weights="n")
+    with pytest.raises(PolytomyError, match="levels of 'h' do not match.*'first'.*lacks 'h1'"):
+        fit.predict(census.replace("h1", "first"), by="g", weights="n")
     extended = pd.concat([census, census[-1:].assign(g="unsampled")])
     assert "'unsampled'" in fit.predict(extended, by="g", weights="n").notes[0]

@@ -186,7 +186,7 @@ def test_tabulate_keeps_missing_values_apart():
     [
         (lambda fit: fit.predict(DATA.drop(columns="age")), "no column 'age'"),
         (lambda fit: fit.predict(DATA.assign(g="z")), "'g' has the level 'z' in rows 0, 1, 2"),
-        (lambda fit: fit.predict(DATA.assign(x="low")), "should hold numbers"),
+        (lambda fit: fit.predict(DATA.assign(x="low")), "'low' is not a number"),
         (lambda fit: fit.predict(at={"agee": 3}), "Did you mean 'age'"),
         (lambda fit: fit.predict(at={"age": ["old"]}), "finite numbers"),
         (lambda fit: fit.predict(at={"age": []}), "no value"),

@@ -15,6 +15,8 @@ import pandas as pd
 import polytomy
 from polytomy.atomic import check_place, check_writable, write_whole
 from polytomy.cli import values
+from polytomy.data.files import File
+from polytomy.data.loading import read_file
 from polytomy.data.recoding import Recoding
 from polytomy.display import text
 from polytomy.display.tables import printable, render
@@ -43,7 +45,7 @@ def fit(options: Namespace) -> bool:
         require("matplotlib", "plot", "--report")
     result = polytomy.fit(
         options.formula,
-        options.data,
+        _file(options, options.data),
         tree=values.tree(options.tree),
         reference=options.reference,
         draws=options.draws,
@@ -69,7 +71,7 @@ def summary(options: Namespace) -> bool:
 def predict(options: Namespace) -> bool:
     result = _loaded(options)
     estimates = result.predict(
-        options.rows or options.data, _at(result, options), values.listed(options.by), options.weights
+        _file(options, options.rows or options.data), _at(result, options), values.listed(options.by), options.weights
     )
     return _show_estimates(result, estimates, options)
 
@@ -77,7 +79,7 @@ def predict(options: Namespace) -> bool:
 def effects(options: Namespace) -> bool:
     result, variables = _loaded(options), values.changes(options.variables)
     estimates = result.effects(
-        variables, options.data, _at(result, options), values.listed(options.by), options.weights
+        variables, _file(options, options.data), _at(result, options), values.listed(options.by), options.weights
     )
     return _show_estimates(result, estimates, options)
 
@@ -108,18 +110,37 @@ def report(options: Namespace) -> bool:
 
 def tabulate(options: Namespace) -> bool:
     recoding, by = Recoding.of(**_recoding(options)), values.listed(options.by)
-    _show_table(*tabulate_data(options.data, options.outcome, by, options.width, options.weights, recoding), options)
+    table = tabulate_data(_file(options, options.data), options.outcome, by, options.width, options.weights, recoding)
+    if options.format == "table" and (named := text.title_lines(table.attrs["titles"], table.attrs["titles"])):
+        print(text.Page([named]).text(), end="\n\n")
+    _show_table(table, table.attrs["notes"], options)
+    return True
+
+
+def columns(options: Namespace) -> bool:
+    frame = read_file(_file(options, options.data), Recoding.of(**_recoding(options)))
+    _show_table(text.codebook(frame), frame.attrs["notes"], options)
     return True
 
 
 def trees(options: Namespace) -> bool:
     _check_picture(options, [options.data])
     top = (10 if options.format == "table" else 250) if options.top is None else options.top
-    table = polytomy.search_trees(options.formula, options.data, top=top, **_model_arguments(options))
+    table = polytomy.search_trees(options.formula, _file(options, options.data), top=top, **_model_arguments(options))
     _show_table(table, table.attrs["notes"], options)
     if options.plot:
         _write_picture(polytomy.plot_trees(table), options.plot)
     return True
+
+
+def _file(options: Namespace, path: str | None) -> Any:
+    skip = options.skip and [row for text in options.skip for row in values.rows(text)]
+    if path is None:
+        if (options.sheet, skip, options.decimal, options.encoding) != (None,) * 4:
+            raise PolytomyError("--sheet, --skip, --decimal and --encoding describe a data file, and none was given.")
+        return None
+    chosen = vars(options).get("columns") and [name for text in options.columns for name in values.items(text)]
+    return File.of(path, chosen, options.sheet, skip, options.decimal, options.encoding)
 
 
 def _recoding(options: Namespace) -> dict[str, Any]:
@@ -188,34 +209,29 @@ def _tell_notes(notes: Sequence[str]) -> None:
 
 
 def _show_table(table: pd.DataFrame, notes: Sequence[str], options: Namespace) -> None:
-    print(render(table if options.format in ("csv", "json") else text.readable(table), options.format))
+    print(render(table, options.format))
     _tell_notes(notes)
+
+
+def _table(estimates: polytomy.Estimates, options: Namespace) -> pd.DataFrame:
+    table = estimates.table(options.level, options.interval)
+    return table if options.format in ("csv", "json") else text.readable(table, estimates._answer)
 
 
 def _show_fit(result: polytomy.Fit, options: Namespace) -> None:
     asked = {"reference": options.reference, "scale": options.scale, "pairs": options.pairs}
     if options.format != "table":
-        _show_table(result.coefficients(**asked).table(options.level, options.interval), result.notes, options)
+        _show_table(_table(result.coefficients(**asked), options), result.notes, options)
         return
     print(text.fit_page(result._fitted, False, options.level, options.interval, **asked).text())
     _tell_notes(result.notes)
 
 
 def _show_estimates(result: polytomy.Fit, estimates: polytomy.Estimates, options: Namespace) -> bool:
-    table = estimates.table(options.level, options.interval)
     if options.format == "table":
-        print(
-            text.Page(
-                [
-                    [
-                        text.heading(estimates._answer.title, options.level, options.interval),
-                        *result._fitted.warnings,
-                    ]
-                ]
-            ).text(),
-            end="\n\n",
-        )
-    _show_table(table, estimates.notes, options)
+        heading = text.answer_heading(estimates._answer, options.level, options.interval)
+        print(text.Page([[*heading, *result._fitted.warnings]]).text(), end="\n\n")
+    _show_table(_table(estimates, options), estimates.notes, options)
     if options.plot:
         _write_picture(estimates.plot(options.level), options.plot)
     return result.converged

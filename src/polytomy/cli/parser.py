@@ -16,12 +16,27 @@ class _Parser(ArgumentParser):
         raise PolytomyError(f"{message}. See '{self.prog} --help'.")
 
 
+def _file(parser: ArgumentParser) -> None:
+    file = parser.add_argument_group("reading DATA")
+    file.add_argument("--sheet", metavar="NAME", help="of a workbook")
+    file.add_argument(
+        "--skip", action="append", metavar="ROW,...", help="rows to leave out, as a spreadsheet numbers them"
+    )
+    file.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="for numbers such as 1.200: '.' or ','")
+    file.add_argument("--encoding", help="of the text, if it is not UTF-8, UTF-16 or Windows-1252")
+
+
 def _data(parser: ArgumentParser) -> None:
     parser.add_argument("data", metavar="DATA", help="a CSV, Excel, Parquet, Stata, SPSS, SAS or HDF5 file")
+    _file(parser)
+    parser.add_argument(
+        "--columns", action="append", metavar="COLUMN,...", help="the only columns to list, or for '.' to stand for"
+    )
     repeated: dict[str, Any] = {"action": "append", "default": []}
     parser.add_argument("--labels", metavar="COLUMN:CODE=LABEL,...", help="name codes; others go missing", **repeated)
-    parser.add_argument("--missing", metavar="COLUMN=CODE,...", help="codes that mean missing", **repeated)
-    parser.add_argument("--encoding", help="of a text file, if it is not UTF-8, UTF-16 or Windows-1252")
+    parser.add_argument(
+        "--missing", metavar="COLUMN=CODE,...", help="codes that mean missing; COLUMN= says none", **repeated
+    )
 
 
 def _model(parser: ArgumentParser) -> None:
@@ -77,6 +92,7 @@ def _by(parser: ArgumentParser) -> None:
 
 def _population(parser: ArgumentParser) -> None:
     parser.add_argument("--data", metavar="DATA", help="other rows than the fitted ones")
+    _file(parser)
     _by(parser)
 
 
@@ -122,6 +138,8 @@ def build_parser() -> ArgumentParser:
     report = command("report", "write a saved fit's HTML report", _saved)
     report.add_argument("target", nargs="?", metavar="FILE.html", help="by default, the fit's name with .html")
     report.add_argument("-o", "--output", metavar="FILE.html", help="the same")
+
+    command("columns", "list a file's columns, with their titles and values", _data, _format)
 
     tabulate = command("tabulate", "observed counts and shares", _data, _by, _format)
     tabulate.add_argument("outcome", metavar="OUTCOME")

@@ -8,8 +8,9 @@ from decimal import Decimal
 from typing import Any
 
 from polytomy.errors import PolytomyError
-from polytomy.posterior.population import MOST_COMBINATIONS
+from polytomy.posterior.settings import MOST_COMBINATIONS
 
+_QUOTED = r'"(?:[^"]|"")*"'
 _NUMBER = r"(-?\d+(?:\.\d+)?)"
 
 
@@ -18,30 +19,61 @@ def items(text: str) -> list[str]:
     return [item.strip() for item in next(csv.reader([text.replace("\n", " ")], skipinitialspace=True), [])]
 
 
-def _assignment(text: str, option: str, example: str, separator: str = "=") -> tuple[str, str]:
-    name, found, value = text.partition(separator)
-    if not (found and name.strip() and value.strip()):
+def _unquoted(text: str) -> str:
+    text = text.strip()
+    return text[1:-1].replace('""', '"') if re.fullmatch(_QUOTED, text) else text
+
+
+def _assignment(text: str, option: str, example: str, separator: str = "=", empty: bool = False) -> tuple[str, str]:
+    match = re.fullmatch(rf"\s*({_QUOTED}|[^{separator}]+?)\s*{separator}(.*)", text, re.DOTALL)
+    if not match or not (empty or match[2].strip()):
         raise PolytomyError(f'{option} cannot read {text!r}. Write it like {option} "{example}".')
-    return name.strip(), value.strip()
+    return _unquoted(match[1]), match[2].strip()
+
+
+def _pairs(text: str) -> list[str]:
+    """CODE=LABEL,... cut at its commas. A label may hold a bare comma if a space follows, as in `Trump, D.`."""
+    pairs: list[str] = []
+    for piece in re.findall(rf"(?:{_QUOTED}|[^,])+", text):
+        if "=" in re.sub(_QUOTED, "", piece) or not pairs:
+            if pairs and piece[0] == " " and "," in re.sub(_QUOTED, "", pairs[-1]):
+                raise PolytomyError(
+                    f"--labels cannot tell where {pairs[-1]!r} ends. Put double quotes around a code or a label that "
+                    "holds a comma."
+                )
+            pairs.append(piece)
+        else:
+            pairs[-1] += f",{piece}"
+    return pairs
 
 
 def labels(texts: Sequence[str]) -> dict[str, dict[str, str]]:
     found: dict[str, dict[str, str]] = {}
+    example = "vote:1=Biden,2=Trump"
     for text in texts:
-        column, pairs = _assignment(text, "--labels", "vote:1=Biden,2=Trump", ":")
-        for pair in re.split(r",(?=[^,=]*=)", pairs):  # a label may hold a comma
-            code, label = _assignment(pair, "--labels", "vote:1=Biden,2=Trump")
-            if found.setdefault(column, {}).setdefault(code, label) != label:
+        column, pairs = _assignment(text, "--labels", example, ":")
+        for pair in _pairs(pairs):
+            code, label = _assignment(pair, "--labels", example)
+            if found.setdefault(column, {}).setdefault(code, _unquoted(label)) != _unquoted(label):
                 raise PolytomyError(f"--labels gives the code {code!r} of {column!r} two labels. Keep one.")
     return found
 
 
 def missing(texts: Sequence[str]) -> dict[str, list[str]]:
+    """With no codes, as in `age=`, it says that the column has none."""
     found: dict[str, list[str]] = {}
     for text in texts:
-        column, codes = _assignment(text, "--missing", "vote=4,9")
+        column, codes = _assignment(text, "--missing", "vote=4,9", empty=True)
         found.setdefault(column, []).extend(items(codes))
     return found
+
+
+def rows(text: str) -> list[int]:
+    """`--skip`: row numbers, and ranges such as 2-4."""
+    spans = [re.fullmatch(r"(\d{1,9})(?:[-:](\d{1,6}))?", item) for item in items(text)]
+    if not all(span and int(span[1]) <= int(span[2] or span[1]) for span in spans):
+        raise PolytomyError(f"--skip cannot read {text!r}. Write it like --skip 2,3 or --skip 2-4.")
+    return [row for span in filter(None, spans) for row in range(int(span[1]), int(span[2] or span[1]) + 1)]
 
 
 def settings(texts: Sequence[str], numeric: set[str]) -> dict[str, list[Any]]:

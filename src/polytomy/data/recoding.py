@@ -1,15 +1,13 @@
-"""The user's `labels=` and `missing=`: codes into categories, and codes into missing values."""
+"""The user's `labels=`, `missing=` and `encoding=`, checked."""
 
 import codecs
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-import pandas as pd
-
+from polytomy.arguments import as_list
 from polytomy.data.labels import label_text
-from polytomy.errors import PolytomyError, listing, plural
+from polytomy.errors import PolytomyError, listing
 
 
 @dataclass(frozen=True)
@@ -17,86 +15,15 @@ class Recoding:
     """Everything is text, so that a saved fit can keep it as JSON and recode new files alike."""
 
     labels: dict[str, dict[str, str]] = field(default_factory=dict)  # column -> code -> label
-    missing: dict[str, list[str]] = field(default_factory=dict)  # column -> codes
+    missing: dict[str, list[str]] = field(default_factory=dict)  # column -> codes; none means "every value is real"
     encoding: str | None = None
 
     @classmethod
     def of(cls, labels: Any = None, missing: Any = None, encoding: Any = None) -> "Recoding":
         """Check the arguments as users write them. A code is given by its value or its text."""
-        return cls(_checked_labels(labels), _checked_missing(missing), _checked_encoding(encoding))
-
-    def apply(self, frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-        """Recode those of the columns that the frame has, leaving the caller's frame alone."""
-        frame = frame.copy(deep=False)
-        notes: list[str] = []
-        for name in dict.fromkeys([*self.missing, *self.labels]):
-            if name not in frame.columns:
-                continue
-            if isinstance(frame[name], pd.DataFrame):
-                raise PolytomyError(f"There are several columns named {name!r}. Rename all but one.")
-            values = self.blank_missing(name, frame[name], notes, {})
-            frame[name] = self.relabel(name, values, notes, {}) if name in self.labels else values
-        return frame, notes
-
-    def blank_missing(self, name: str, values: pd.Series, notes: list[str], stored: Mapping[str, str]) -> pd.Series:
-        """`stored` holds a file's own value labels, by which a code may be named too."""
-        declared = {_key(code) for code in self.missing.get(name, ())}
-        if not declared:
-            return values
-        candidates = values.dropna()
-        if values.dtype.kind in "iuf" and not stored:
-            # Spares spelling out a million different numbers.
-            candidates = candidates[candidates.isin(pd.to_numeric(list(declared), errors="coerce"))]
-        found = [value for value in candidates.unique() if declared & set(_names(value, stored))]
-        if not found:
-            return values
-        hit = values.isin(found)
-        codes = listing(map(label_text, found))
-        notes.append(f"{name!r}: {plural(hit.sum(), 'value')} set to missing, as asked ({codes}).")
-        if isinstance(values.dtype, pd.CategoricalDtype):
-            return values.cat.remove_categories(found)
-        kept = values.mask(hit)
-        if kept.dtype.kind == "O" and any(isinstance(value, str) for value in found):
-            # Words may have been all that kept a column of numbers from being numeric.
-            return kept.infer_objects()
-        return kept
-
-    def relabel(self, name: str, values: pd.Series, notes: list[str], stored: Mapping[str, str]) -> pd.Series:
-        """Categories come in the order given. A value that is already one of them is kept."""
-        categories = list(dict.fromkeys(self.labels[name].values()))
-        by_label = {_key(label): label for label in categories}
-        by_code = {_key(code): label for code, label in self.labels[name].items()}
-        rows, distinct = pd.factorize(values)
-        labels = [
-            next((known[key] for known in (by_code, by_label) for key in names if key in known), None)
-            for names in (_names(value, stored) for value in distinct)
-        ]
-        result = pd.Series(categorical(rows, labels, categories), index=values.index)
-        if lost := sorted(label_text(value) for value, label in zip(distinct, labels) if label is None):
-            count = plural(result.isna().sum() - values.isna().sum(), "value")
-            notes.append(f"{name!r}: {count} set to missing for want of a label ({listing(lost)}).")
-        return result
-
-
-def categorical(rows: np.ndarray, labels: Iterable[str | None], categories: list[str]) -> pd.Categorical:
-    """`rows` indexes `labels`, with -1 for missing. A label outside `categories` is missing too."""
-    place = {category: index for index, category in enumerate(categories)}
-    lookup = [-1 if label is None else place.get(label, -1) for label in labels]
-    return pd.Categorical.from_codes(np.array([*lookup, -1], np.int32)[rows], categories, validate=False)
-
-
-def _key(value: object) -> str:
-    """One spelling for 1, 1.0, "1.0" and " 01"."""
-    text = label_text(value).strip()
-    digits = text.removeprefix("-")
-    if digits.isdecimal() and len(digits) < 40:
-        return str(int(text))
-    return label_text(float(text)) if digits.replace(".", "", 1).isdecimal() else text
-
-
-def _names(value: object, stored: Mapping[str, str]) -> list[str]:
-    text = label_text(value)
-    return [_key(text), _key(stored[text])] if text in stored else [_key(text)]
+        codes = _by_column(missing, 'missing={"vote": [8, 9]}')
+        absent = {name: [label_text(code) for code in as_list(own)] for name, own in codes.items()}
+        return cls(_checked_labels(labels), absent, checked_encoding(encoding))
 
 
 def _checked_labels(labels: Any) -> dict[str, dict[str, str]]:
@@ -106,7 +33,7 @@ def _checked_labels(labels: Any) -> dict[str, dict[str, str]]:
         if not isinstance(codes, Mapping) or not codes:
             raise PolytomyError(f"The labels for {name!r} are {codes!r}. Map codes to labels: {example}.")
         checked[name] = {label_text(code): label_text(label) for code, label in codes.items()}
-        if len({_key(code) for code in codes}) < len(codes):
+        if len(checked[name]) < len(codes):
             raise PolytomyError(f"The labels for {name!r} name a code twice ({listing(codes)}). Keep one.")
         for code, label in codes.items():
             if label is None or not label_text(label).strip():
@@ -114,14 +41,6 @@ def _checked_labels(labels: Any) -> dict[str, dict[str, str]]:
                     f"Code {code!r} of {name!r} has an empty label. Give it one, "
                     "or leave the code out to make it missing."
                 )
-    return checked
-
-
-def _checked_missing(missing: Any) -> dict[str, list[str]]:
-    checked = {}
-    for name, codes in _by_column(missing, 'missing={"vote": [8, 9]}').items():
-        several = isinstance(codes, Iterable) and not isinstance(codes, str)
-        checked[name] = [label_text(code) for code in (codes if several else [codes])]
     return checked
 
 
@@ -133,7 +52,7 @@ def _by_column(argument: Any, example: str) -> dict[str, Any]:
     return dict(argument)
 
 
-def _checked_encoding(encoding: Any) -> str | None:
+def checked_encoding(encoding: Any) -> str | None:
     if encoding is None:
         return None
     try:
@@ -144,3 +63,13 @@ def _checked_encoding(encoding: Any) -> str | None:
             f'There is no encoding {encoding!r}. Give a name such as "utf-8", "cp1250" or "shift_jis".'
         ) from None
     return str(encoding)
+
+
+def both_ways(name: str, codes: list[str], otherwise: str) -> str:
+    """How to say that codes mean no answer, and how to say that they do not."""
+    spelt = ", ".join(code if code.lstrip("-").replace(".", "", 1).isdecimal() else repr(code) for code in codes)
+    shell = f"{name}={','.join(codes)}"
+    return (
+        f"If that means no answer, give missing={{{name!r}: [{spelt}]}} (in the shell, --missing {shell!r}). "
+        f"If it is {otherwise}, give missing={{{name!r}: []}} (--missing {name + '='!r})."
+    )

@@ -1,13 +1,14 @@
 """Typed columns: the one form in which the rest of the package sees data."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 
 import numpy as np
 import pandas as pd
 
-from polytomy.data.labels import label_text
+from polytomy.data.labels import label_text, sorted_labels
+from polytomy.errors import listing, plural
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,27 @@ class Labels:
 
     def codes_in(self, levels: tuple[str, ...]) -> np.ndarray:
         """Codes under other levels; -1 where a label is missing or not among them."""
-        return self.codes if levels == self.levels else _translation(self.levels, levels)[self.codes]
+        return self.codes if levels == self.levels else _translation(self.levels, levels).take(self.codes)
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
 
     def present(self) -> tuple[str, ...]:
-        used = np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
-        return tuple(level for level, count in zip(self.levels, used.tolist()) if count)
+        return tuple(level for level, count in zip(self.levels, self.counts().tolist()) if count)
+
+    def ordered(self, levels: tuple[str, ...]) -> "Labels":
+        return Labels(self.codes_in(levels), levels)
+
+    def renamed(self, texts: Iterable[str | None]) -> "Labels":
+        """A new text for each level. Equal ones merge, and None or an empty one is missing."""
+        new = tuple(text or "" for text in texts)
+        return Labels(self.codes, new).ordered(tuple(filter(None, dict.fromkeys(new))))
+
+    def renamed_by(self, function: Callable[[str], str]) -> "Labels":
+        return self.renamed(map(function, self.levels))
+
+    def without(self, flagged: Iterable[object]) -> "Labels":
+        return self.renamed(None if drop else level for level, drop in zip(self.levels, flagged))
 
     def text(self) -> np.ndarray:
         return np.array([*self.levels, None], dtype=object)[self.codes]
@@ -38,24 +55,10 @@ class Labels:
 Column = np.ndarray | Labels  # numbers keep their dtype, and NaN is missing
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=8)
 def _translation(old: tuple[str, ...], new: tuple[str, ...]) -> np.ndarray:
     position = {level: code for code, level in enumerate(new)}
     return np.array([*(position.get(level, -1) for level in old), -1], np.int32)
-
-
-def as_number(text: str) -> float | None:
-    try:
-        number = float(text)
-    except ValueError:
-        return None
-    return number if np.isfinite(number) else None
-
-
-def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
-    """Numbers as numbers, then words."""
-    keyed = ((as_number(label), label) for label in set(labels))
-    return tuple(label for _, label in sorted(keyed, key=lambda pair: (pair[0] is None, pair[0] or 0, pair[1])))
 
 
 def as_labels(column: Column) -> Labels:
@@ -75,12 +78,35 @@ def shown(column: Column) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class Note:
+    """What was done to a column, in parts, so that the notes of several partitions can be added up."""
+
+    column: str
+    sentence: str  # with places for {count} and {values}
+    values: tuple[str, ...] = ()
+    count: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.column!r}: " + self.sentence.format(
+            count=plural(self.count, "value"), values=listing(self.values)
+        )
+
+
+@dataclass(frozen=True)
 class Origin:
-    """Where the rows came from, so that results and errors can point back at them."""
+    """Where the rows came from, so that results and errors can point back at them, and what it says of its columns."""
 
     index: pd.Index
     file: str | None = None
     lines: Sequence[int] | np.ndarray = ()
+    titles: Mapping[str, str] = field(default_factory=dict)
+    percent: frozenset[str] = frozenset()  # columns written with a percent sign
+    all_real: frozenset[str] = frozenset()  # columns that the user says have no missing codes
+
+    def name(self, row: int) -> str:
+        if self.file:
+            return str(self.lines[row])
+        return repr(self.index[row : row + 1].tolist()[0]) if self.index[row] is not None else ""
 
 
 @dataclass(frozen=True)
@@ -88,7 +114,7 @@ class Table:
     columns: dict[str, Column]
     rows: np.ndarray  # positions in the origin
     origin: Origin | None = None
-    notes: tuple[str, ...] = field(default=(), compare=False)
+    notes: tuple[Note | str, ...] = field(default=(), compare=False)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -114,10 +140,7 @@ class Table:
         rows = self.rows[flagged]
         if self.origin is None:
             return "the values asked for"
-        if self.origin.file:
-            names = [str(self.origin.lines[row]) for row in rows[:3]]
-        else:
-            names = [repr(label) for label in self.origin.index[rows[:3]].tolist()]
+        names = [self.origin.name(row) for row in rows[:3]]
         more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
         where = f" of {self.origin.file}" if self.origin.file else ""
         return f"row{'s' * (len(rows) > 1)} {', '.join(names)}{more}{where}"
@@ -142,7 +165,7 @@ class Table:
 
 
 def concatenate(tables: Sequence[Table]) -> Table:
-    """Stack tables that have the same columns. Levels that differ between them are merged and sorted."""
+    """Stack tables that have the same columns. Levels are sorted only where no table has the order of them all."""
     columns: dict[str, Column] = {}
     for name in tables[0].columns:
         parts = [table[name] for table in tables]
@@ -150,8 +173,8 @@ def concatenate(tables: Sequence[Table]) -> Table:
             columns[name] = np.concatenate([np.asarray(part) for part in parts])
             continue
         labelled = [as_labels(part) for part in parts]
-        levels = labelled[0].levels
-        if any(part.levels != levels for part in labelled):
+        levels = max((part.levels for part in labelled), key=len)
+        if any(part.levels != tuple(filter(set(part.levels).__contains__, levels)) for part in labelled):
             levels = sorted_labels(level for part in labelled for level in part.levels)
         columns[name] = Labels(np.concatenate([part.codes_in(levels) for part in labelled]), levels)
     return Table(columns, np.arange(sum(map(len, tables))))

@@ -4,7 +4,7 @@ from importlib.resources import as_file, files
 
 import pandas as pd
 
-from polytomy.data.files import read
+from polytomy.data.loading import read
 
 _PARTIES = (
     "Strong Democrat",

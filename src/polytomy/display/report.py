@@ -17,6 +17,7 @@ from polytomy.display.plots.canvas import Figure, plotting
 from polytomy.display.sketch import population_for
 from polytomy.display.tables import printable, render
 from polytomy.errors import PolytomyError, listing
+from polytomy.posterior.changes import separate_values
 from polytomy.posterior.checks import check
 from polytomy.posterior.fitted import Fitted
 from polytomy.posterior.predictions import averaged
@@ -85,6 +86,8 @@ def _picture(figure: Figure, description: str) -> str:
 def _fitted(fitted: Fitted, palette: Palette) -> Iterator[str]:
     model, sample = fitted.model, fitted.sample
     yield _bullets(text.description(fitted))
+    if model.titles:
+        yield render(pd.DataFrame({"column": list(model.titles), "title": list(model.titles.values())}), "html")
     if sample is None:
         yield _tag("p", "This fit holds no rows, so there are no observed shares and no checks.", "aside")
         return
@@ -117,10 +120,13 @@ def _probabilities(fitted: Fitted, palette: Palette) -> Iterator[str]:
     model, names = fitted.model, sentences.predictors(fitted.model)
     most = _MOST_CURVES if len(model.categories) <= 8 else 2
     for name in names[:most]:
-        yield _picture(curves.curves(fitted, palette, name, work=_WORK), f"Probabilities by {name}")
+        try:
+            yield _picture(curves.curves(fitted, palette, name, work=_WORK), f"Probabilities by {model.title(name)}")
+        except PolytomyError as error:
+            yield _tag("p", f"Not shown: {error}", "aside")
     if names[most:]:
         yield _tag("p", f"Not drawn: {listing(names[most:])}. plot.curves() draws any of them.", "aside")
-    if len(names) == 2 and all(model.variables[name].levels is None for name in names):
+    if len(names) == 2 and all(separate_values(fitted, name) is None for name in names):
         yield _picture(regions.regions(fitted, palette, names[0], names[1]), "The most likely category")
     if not names and not model.design.groups:
         answer = averaged(fitted, population_for(fitted, {}, []))

@@ -1,14 +1,15 @@
 """A fit's effects in percentage points, and in plain sentences, for a reader who has not seen the model."""
 
 from dataclasses import dataclass
+from functools import partial
 
-import numpy as np
 import pandas as pd
 
-from polytomy.display.sketch import Sketch, population_for, systematic
-from polytomy.errors import listing, plural
+from polytomy.display.sketch import population_for, sketched
+from polytomy.errors import PolytomyError, listing, plural
 from polytomy.model.model import Model
 from polytomy.posterior.answer import Answer
+from polytomy.posterior.changes import Change, default_changes, middle_half
 from polytomy.posterior.effects import effects
 from polytomy.posterior.fitted import Fitted
 
@@ -35,55 +36,46 @@ def predictors(model: Model) -> list[str]:
 
 
 def tell(fitted: Fitted, work: float) -> Story | None:
-    """Each number moves across its middle half, so that its effect can be set beside a category's."""
-    model, changes, count = fitted.model, dict[str, tuple[float, float] | None](), 0
+    """The changes of `effects()`, but a slope is told across the middle half, to stand beside a category's effect."""
+    model, changes, count = fitted.model, list[Change](), 0
+    notes, omitted, has_slope = [], [], False
     for name in predictors(model):
-        levels = model.variables[name].levels
-        contrasts = len(levels) - 1 if levels else 1
-        if contrasts < _MOST_LEVELS and count + contrasts <= _MOST_CHANGES:
-            changes[name], count = None if levels else _quartiles(fitted, name), count + contrasts
+        own = default_changes(fitted, name)
+        contrasts = sum(len(change.contrasts) for change in own)
+        try:
+            fitted.patterns.refuse_alone([name])
+        except PolytomyError as error:
+            notes.append(f"Not shown: {error}")
+            continue
+        if contrasts >= _MOST_LEVELS or count + contrasts > _MOST_CHANGES:
+            omitted.append(name)
+            continue
+        has_slope |= own[0].values is None
+        own = [middle_half(fitted, name) if change.values is None else change for change in own]
+        changes += {tuple(change.pairs): change for change in own}.values()
+        count += contrasts
     if not changes:
+        if notes:
+            raise PolytomyError(notes[0].removeprefix("Not shown: "))
         return None
-    sketch = Sketch.of(fitted, population_for(fitted, {}, []), work / (count + len(changes)))
-    answer = effects(sketch.fitted, changes, sketch.population)
+    population = population_for(fitted, {}, [])
+    answer = sketched(partial(effects, changes), fitted, population, work / (count + len(changes)))
     table = answer.table()
     table = table[["term", "contrast", "outcome"]].join(100 * table[_POINTS])
-    sentences = [
-        _sentence(_opening(model, name, contrast), rows)
-        for (name, contrast), rows in table.groupby(["term", "contrast"], sort=False)
-    ]
-    notes = list(sketch.population.notes)
-    if any(changes.values()):
-        span = (
-            "its lower quartile to its upper one, where these differ"
-            if fitted.sample
-            else "its least value to its greatest"
-        )
-        notes.append(f"A numeric predictor moves from {span}.")
-    if omitted := [name for name in predictors(model) if name not in changes]:
+    openings = [_opening(model, change.variable, *pair) for change in changes for pair in change.pairs]
+    size = len(model.categories)
+    sentences = [_sentence(opening, table[place * size :][:size]) for place, opening in enumerate(openings)]
+    if has_slope:
+        notes.append("A numeric predictor moves from its lower quartile to its upper one, where these differ.")
+    if omitted:
         notes.append(f"Left out for length: {listing(omitted)}. effects() gives them.")
-    return Story(answer, table, sentences, notes)
+    return Story(answer, table, sentences, [*population.notes, *notes])
 
 
-def _quartiles(fitted: Fitted, name: str) -> tuple[float, float]:
-    variable = fitted.model.variables[name]
-    if fitted.sample is not None:
-        rows, weights = systematic(fitted.sample.weights, 50_000)
-        values = np.asarray(fitted.sample.table[name])[rows].astype(float)
-        low, high = np.quantile(values, [0.25, 0.75], weights=weights, method="inverted_cdf")
-        if low < high:
-            digits = max(2 - int(np.floor(np.log10(high - low))), 0)
-            measured = len(np.unique(values)) > 100  # otherwise the values may be codes, which must stay exact
-            return (round(low, digits), round(high, digits)) if measured else (low, high)
-    return variable.low, variable.high
-
-
-def _opening(model: Model, name: str, contrast: str) -> str:
-    levels = model.variables[name].levels
-    for first in levels or ():  # a level may itself hold " - "
-        if (second := contrast.removesuffix(f" - {first}")) in (levels or ()):
-            return f"With {name} “{second}” rather than “{first}”"
-    return f"With {name} at {contrast.replace(' - ', ' rather than ')}"
+def _opening(model: Model, name: str, changed: str, original: str) -> str:
+    if model.variables[name].levels:
+        return f"With {model.quoted(name)}{':' * (name in model.titles)} “{changed}” rather than “{original}”"
+    return f"With {model.quoted(name)} at {changed} rather than {original}"
 
 
 def _sentence(opening: str, rows: pd.DataFrame) -> str:

@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polytomy.data.labels import label_text
-from polytomy.data.table import as_number
+from polytomy.data.labels import as_number, label_text
 
 FORMATS = ("table", "csv", "json", "markdown", "latex")
 _IN_SD_UNITS = ("mean", "sd", "median", "lower", "upper", "mode")
 _DECIMALS = {"ess_bulk": 0, "ess_tail": 0, "rhat": 3, "deff": 2, "share": 3, "p_cross": 3, "probability": 4}
+_DECIMALS |= {"at_most": 4}
 _DECIMALS |= {"weight": 3} | dict.fromkeys(("elpd", "difference", "se", "log_evidence"), 2)
 _DECIMALS |= dict.fromkeys(("observed", "predicted", "lower", "upper"), 3)
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -48,22 +48,39 @@ def render(table: pd.DataFrame, form: str = "table") -> str:
 
 def _cells(table: pd.DataFrame) -> list[tuple[list[str], bool]]:
     """Each column as its heading and cells, and whether it holds numbers. An estimate's digits follow its sd."""
-    digits = (
-        [_decimals(sd) for sd in table["sd"].tolist()] if {"mean", "sd"} <= set(table.select_dtypes(float)) else None
-    )
+    digits, searched = _digits(table), table.attrs.get("searched")
     columns, keys = [], _key_count(table)
     for place, (name, series) in enumerate(table.items()):
         values, numeric = series.tolist(), series.dtype.kind in "iuf"
         if place < keys:
             cells = _distinctly(values)
         elif numeric and digits is not None and name in _IN_SD_UNITS:
-            cells = [_number(value, own) for value, own in zip(values, digits)]
+            cells = [_estimate(value, own, searched) for value, own in zip(values, digits)]
         elif numeric and name in _DECIMALS:
             cells = [_number(value, _DECIMALS[name]) for value in values]
         else:
             cells = [_general(value, 2 if name == "mcse" else 6) for value in values]
         columns.append(([printable(str(name)), *cells], numeric))
     return columns
+
+
+def _digits(table: pd.DataFrame) -> list[int] | None:
+    floats = set(table.select_dtypes(float))
+    if {"mean", "sd"} <= floats:
+        return [_decimals(sd) for sd in table["sd"].tolist()]
+    if not {"median", "lower", "upper"} <= floats:
+        return None
+    # A skewed or open interval has no useful sd, so its shorter arm stands in for one.
+    arms = np.fmin(table["median"] - table["lower"], table["upper"] - table["median"]) / 2
+    if searched := table.attrs.get("searched"):
+        arms = np.fmin(arms, (searched[1] - searched[0]) / 10)
+    return [_decimals(arm) for arm in arms.tolist()]
+
+
+def _estimate(value: float, decimals: int, searched: tuple[float, float] | None) -> str:
+    if searched and math.isinf(value):
+        return f"beyond {searched[1]:g}" if value > 0 else f"below {searched[0]:g}"
+    return _number(value, decimals)
 
 
 def _key_count(table: pd.DataFrame) -> int:
@@ -121,6 +138,7 @@ def _padded(table: pd.DataFrame, escape: Callable[[str], str] = str, points: boo
         if numeric and points:  # line up the decimal points
             tails = [len(cell) - len(cell.partition(".")[0]) for cell in cells[1:]]
             longest = max(tails, default=0)
+            tails = [longest if " " in cell else tail for cell, tail in zip(cells[1:], tails)]
             cells = [cells[0], *(cell + " " * (longest - tail) for cell, tail in zip(cells[1:], tails))]
         cells = [escape(cells[0]), *(cells[1:] if numeric else map(escape, cells[1:]))]
         widths = list(map(text_width, cells))
@@ -187,7 +205,9 @@ def _csv(table: pd.DataFrame) -> str:
 
 def _json(table: pd.DataFrame) -> str:
     def plain(value: Any) -> Any:
-        return None if isinstance(value, float) and not math.isfinite(value) else value
+        if not isinstance(value, float) or math.isfinite(value):
+            return value
+        return None if math.isnan(value) else json.dumps(value)  # JSON has no infinite numbers, so they go as text
 
     columns = [map(plain, series.tolist()) for _, series in table.items()]
     rows = (json.dumps(dict(zip(map(str, table.columns), row)), default=str) for row in zip(*columns))

@@ -3,13 +3,14 @@
 import html
 import json
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from polytomy.data.labels import label_text
 from polytomy.display.tables import printable, render
 from polytomy.errors import listing, plural
 from polytomy.posterior.answer import Answer
@@ -19,7 +20,7 @@ from polytomy.posterior.coefficients import EACH_OTHER, SCALES, coefficients
 from polytomy.posterior.fitted import Fitted
 
 MOST_ROWS = 200
-_DETAIL = ["median", "mode", "mcse", "ess_tail"]
+_DETAIL = ["mode", "mcse", "ess_tail"]
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,22 @@ def note_lines(notes: Sequence[str]) -> list[str]:
     return [f"Note: {note}" for note in notes]
 
 
-def readable(table: pd.DataFrame) -> pd.DataFrame:
-    """The columns that a person reads; programs get them all."""
-    detail = _DETAIL if {"versus", "rhat"} <= set(table) else ["median"] if {"mean", "sd"} <= set(table) else []
-    return table.drop(columns=detail, errors="ignore")
+def readable(table: pd.DataFrame, answer: Answer) -> pd.DataFrame:
+    """The columns of the answer's table that a person reads; programs get them all."""
+    hidden = ["median"] if answer.centre == "mean" else ["mean", "sd"]
+    table = table.drop(columns=[*hidden, *(_DETAIL if answer.kind == "coefficients" else ())])
+    table.attrs["searched"] = answer.searched
+    return table
+
+
+def title_lines(titles: Mapping[str, str], names: Iterable[str]) -> list[str]:
+    """What the names in a table stand for."""
+    return [f"{name}: {titles[name]}" for name in dict.fromkeys(names) if name in titles]
+
+
+def answer_heading(answer: Answer, level: float = 0.95, interval: str = "hdi") -> list[str]:
+    named = answer.titles if answer.kind == "coefficients" else [*answer.keys, *answer.keys.get("term", ())]
+    return [heading(answer.title, level, interval), *title_lines(answer.titles, named)]
 
 
 def heading(title: str, level: float = 0.95, interval: str = "hdi") -> str:
@@ -65,7 +78,7 @@ def heading(title: str, level: float = 0.95, interval: str = "hdi") -> str:
 def answer_page(answer: Answer) -> Page:
     shown = answer.head(MOST_ROWS)
     more = [f"... and {plural(len(answer) - len(shown), 'more row')} in table()."] if len(shown) < len(answer) else []
-    return Page([[heading(answer.title)], readable(shown.table()), [*more, *note_lines(answer.notes)]])
+    return Page([answer_heading(shown), readable(shown.table(), shown), [*more, *note_lines(answer.notes)]])
 
 
 def description(fitted: Fitted) -> list[str]:
@@ -105,7 +118,8 @@ def convergence(fitted: Fitted) -> str:
 
 def summary_table(fitted: Fitted, level: float = 0.95, interval: str = "hdi", **asked: Any) -> pd.DataFrame:
     """The coefficients without the single levels of group terms, and with a survey's design effects."""
-    table = readable(coefficients(fitted, levels=False, **asked).table(level, interval))
+    answer = coefficients(fitted, levels=False, **asked)
+    table = readable(answer.table(level, interval), answer)
     if fitted.record.survey and asked.get("scale") != "standardized":
         keys = pd.DataFrame(coefficients(fitted, levels=False).keys)
         known = keys[keys["versus"] != EACH_OTHER].assign(deff=fitted.record.survey["design_effects"])
@@ -119,7 +133,7 @@ def fit_page(fitted: Fitted, notes: bool = True, level: float = 0.95, interval: 
     title = heading(f"{SCALES[asked.get('scale', 'log_odds')]} of outcome against versus", level, interval)
     hidden = ["Each group's own effects are in the full table of coefficients."] if fitted.model.design.groups else []
     closing = [*hidden, *note_lines(fitted.record.notes if notes else []), convergence(fitted)]
-    return Page([description(fitted), [title], table, closing])
+    return Page([description(fitted), title_lines(fitted.model.titles, fitted.model.titles), [title], table, closing])
 
 
 def check_page(checked: Checked) -> Page:
@@ -136,3 +150,21 @@ def check_page(checked: Checked) -> Page:
             confusion,
         ]
     )
+
+
+def codebook(frame: pd.DataFrame) -> pd.DataFrame:
+    """A row for each column of a file that was read."""
+
+    def holds(values: pd.Series) -> str:
+        known = values.dropna()
+        if values.dtype.kind in "iufM" and len(known):
+            return f"{label_text(known.min())} to {label_text(known.max())}"
+        return listing(values.cat.categories if values.dtype == "category" else known.unique().tolist(), 4)
+
+    titles, columns = frame.attrs["titles"], [values for _, values in pd.DataFrame(frame).items()]
+    table = {
+        "column": list(frame.columns),
+        "answers": [values.count() for values in columns],
+        "values": [textwrap.shorten(holds(values), 60, placeholder=" ...") for values in columns],
+    }
+    return pd.DataFrame(table | ({"title": [titles.get(name, "") for name in frame.columns]} if titles else {}))

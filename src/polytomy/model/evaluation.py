@@ -65,7 +65,7 @@ class Evaluator:
             return self.table[operands[0]]
         if operation == "constant":
             return operands[0]
-        if self.anchor and operation in (*COMPARISONS, "//"):
+        if self.anchor and operation in (*COMPARISONS, "//", "%"):
             return self.anchor._value(expression, factor)
         if operation in ("==", "!="):
             left, right = (self._value(operand, factor) for operand in operands)

@@ -44,6 +44,7 @@ class Factor:
     coding: str = ""  # a key of CODINGS, or empty
     options: tuple[tuple[str, Any], ...] = ()
     text: str = field(default="", compare=False)  # as it reads in a term's name
+    is_number: bool = field(default=False, compare=False)  # written I(x), which asks for the column as a number
 
     @classmethod
     def column(cls, name: str) -> "Factor":
@@ -63,7 +64,13 @@ class Factor:
         """Columns that must hold numbers: all but those used whole or tested for equality."""
         parts = [part for part in walk(self.expression) if part[0] not in ("column", "constant", "==", "!=")]
         found = {operand[1] for part in parts for operand in part[1:] if operand[0] == "column"}
-        return set(self.variables) if self.coding not in ("", "C") and self.expression[0] == "column" else found
+        whole = self.is_number or self.coding not in ("", "C")
+        return set(self.variables) if whole and self.expression[0] == "column" else found
+
+
+def spelt(name: str) -> str:
+    """A column's name as a formula needs it."""
+    return name if name.isidentifier() else f"`{name}`"
 
 
 def walk(expression: Expression) -> list[Expression]:
@@ -90,7 +97,7 @@ def parse_factor(text: str) -> Factor:
         whole = coding == "C" and expression[0] == "column"
         factor = Factor(expression, coding, _options(node, coding), expression[1] if whole else text)
     else:
-        factor = Factor(_convert(node, names), text=text)
+        factor = Factor(_convert(node, names), text=text, is_number=True)
     if not factor.variables:
         raise PolytomyError("This term uses no column.")
     return factor

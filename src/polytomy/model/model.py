@@ -8,8 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from polytomy.data.labels import as_number
 from polytomy.data.recoding import Recoding
-from polytomy.data.table import Labels, Table, as_labels, as_number
+from polytomy.data.request import Role
+from polytomy.data.table import Labels, Table, as_labels
 from polytomy.engine.blocks import Block, Rows, make_blocks
 from polytomy.engine.normal_prior import NormalPrior
 from polytomy.engine.threads import spans
@@ -80,8 +82,10 @@ class Model:
         return model, notes
 
     def to_plain(self) -> dict[str, Any]:
+        specification = asdict(self.specification)
         return {
-            "specification": asdict(self.specification),
+            "columns": {key: specification.pop(key) for key in ("titles", "percent")},
+            "specification": specification,
             "categories": list(self.categories),
             "variables": {name: asdict(variable) for name, variable in self.variables.items()},
             "design": self.design.state,
@@ -96,7 +100,7 @@ class Model:
             "survey": survey,
             "recoding": Recoding(**given["recoding"]),
         }
-        specification = Specification(**(given | parts))
+        specification = Specification(**(given | parts | plain.get("columns", {})))
         return cls(
             specification,
             Tree(plain["categories"], specification.tree, specification.reference),
@@ -111,6 +115,26 @@ class Model:
     @property
     def categories(self) -> tuple[str, ...]:
         return self.tree.categories
+
+    @property
+    def titles(self) -> dict[str, str]:
+        names = (self.outcome, *self.variables)
+        return {name: self.specification.titles[name] for name in names if name in self.specification.titles}
+
+    def title(self, name: str) -> str:
+        return self.specification.titles.get(name, name)
+
+    def quoted(self, name: str) -> str:
+        """A column as a sentence calls it."""
+        return f"“{self.title(name)}”" if name in self.specification.titles else name
+
+    def role(self, name: str) -> Role:
+        """How new rows are read: as the fit read its own."""
+        variable = Variable(list(self.categories)) if name == self.outcome else self.variables[name]
+        if variable.levels is not None:
+            return Role("labels", tuple(variable.levels))
+        size = max(abs(variable.low), abs(variable.high))
+        return Role("number", size=size, percent=name in self.specification.percent)
 
     @property
     def learns_slopes(self) -> bool:

@@ -8,13 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.data.files import Request
-from polytomy.data.frames import load, weights_in
+from polytomy.data.loading import load
 from polytomy.data.recoding import Recoding
-from polytomy.data.table import Table, as_labels, is_missing
+from polytomy.data.request import KEY, LABELS, NUMBER, PREDICTOR, Request
+from polytomy.data.table import Origin, Table, as_labels, is_missing
 from polytomy.errors import PolytomyError, plural
 from polytomy.model.formula import Formula, parse_formula
+from polytomy.model.patterns import Patterns
 from polytomy.model.prior import Prior
+from polytomy.model.screening import screen
 from polytomy.model.survey import Clusters, Survey
 from polytomy.model.tree import Nested
 
@@ -30,6 +32,8 @@ class Specification:
     keep_empty: bool = False
     recoding: Recoding = field(default_factory=Recoding)
     dot: Sequence[str] = ()  # the columns for which `.` stands
+    titles: dict[str, str] = field(default_factory=dict)  # the columns' questions or variable labels
+    percent: Sequence[str] = ()  # the columns that were written with a percent sign
 
     def __post_init__(self) -> None:
         if not isinstance(self.prior, Prior):
@@ -62,30 +66,44 @@ class Specification:
         # `.` may bring a subtracted column back in an interaction, so stand a name in for the columns yet unseen.
         used = parse_formula(self.text, [*formula.named, ""]).variables if formula.has_dot and not self.dot else ()
         columns = tuple(dict.fromkeys([formula.outcome, *formula.variables, *filter(None, used), *self.design_columns]))
-        return Request(
-            columns=columns,
-            ignored=tuple(name for name in formula.named if name not in columns and not self.dot),
-            everything=formula.has_dot and not self.dot,
-            numeric=formula.numeric | set(filter(None, [self.weights])),
-            categorical=formula.categorical | {formula.outcome} | (set(filter(None, ids)) - set(formula.variables)),
-            recoding=self.recoding,
-        )
+        labels = {formula.outcome, *formula.categorical, *(set(ids) - set(formula.variables))}
+        roles = {
+            name: LABELS if name in labels else PREDICTOR if name in (*formula.variables, *used) else KEY
+            for name in columns
+        }
+        roles |= {name: NUMBER for name in columns if name in formula.numeric or name == self.weights}
+        ignored = tuple(name for name in formula.named if name not in columns and not self.dot)
+        return Request(roles, PREDICTOR if formula.has_dot and not self.dot else None, ignored, self.recoding)
 
-    def among(self, columns: Sequence[str]) -> "Specification":
-        """With `.` resolved against the data's columns."""
-        if not self.formula.has_dot or self.dot:
-            return self
-        return replace(self, dot=[name for name in columns if name not in self.design_columns])
+    def among(self, columns: Sequence[str], origin: Origin | None = None) -> "Specification":
+        """With `.` resolved against the data's columns, and with what the data says of them."""
+        found = self
+        if self.formula.has_dot and not self.dot:
+            found = replace(found, dot=[name for name in columns if name not in self.design_columns])
+        if origin and (origin.titles or origin.percent or origin.all_real - self.recoding.missing.keys()):
+            missing = {name: list[str]() for name in sorted(origin.all_real)} | self.recoding.missing
+            recoding = replace(self.recoding, missing=missing)
+            found = replace(found, titles=dict(origin.titles), percent=sorted(origin.percent), recoding=recoding)
+        return found
 
 
 @dataclass(frozen=True)
 class Sample:
-    table: Table  # the outcome and the predictors, on complete rows with positive weight
+    table: Table  # the outcome and then the predictors, on complete rows with positive weight
     weights: np.ndarray  # counts, or survey weights that average one
     clusters: Clusters | None = None
 
     def marginal(self, names: Sequence[str]) -> tuple[Table, np.ndarray]:
         return self.table, self.weights
+
+    @property
+    def predictors(self) -> Table:
+        return self.table.select(list(self.table.columns)[1:])
+
+    @cached_property
+    def patterns(self) -> Patterns:
+        """Found when a question first needs them, so that fitting does not wait."""
+        return Patterns.find(self.predictors, self.weights, self.marginal)
 
     def tempered(self, factor: float) -> "Sample":
         return replace(self, weights=self.weights / factor)
@@ -93,6 +111,20 @@ class Sample:
     def take(self, rows: np.ndarray) -> "Sample":
         clusters = self.clusters and replace(self.clusters, of_row=self.clusters.of_row[rows])
         return Sample(self.table.take(rows), self.weights[rows], clusters)
+
+
+def weights_in(table: Table, name: str, role: str, whole: bool = False) -> np.ndarray:
+    """A column of counts or weights, checked."""
+    values = np.asarray(table[name], np.float64)
+    faults = {"is missing": is_missing(values), "is negative": values < 0, "is too large": values > 1e15}
+    if whole:
+        faults["is not a whole number"] = abs(values - np.round(values)) > 1e-9
+    for fault, flagged in faults.items():
+        if flagged.any():
+            value = "" if fault == "is missing" else f" ({values[flagged][0]:g})"
+            remedy = "For survey weights use Survey(weights=...)." if "whole" in fault else "Mend or drop those rows."
+            raise PolytomyError(f"The {role} column {name!r} {fault}{value} in {table.locate(flagged)}. {remedy}")
+    return values
 
 
 def select_rows(specification: Specification, table: Table) -> tuple[Sample, Counter[str]]:
@@ -145,7 +177,8 @@ def describe_dropped(specification: Specification, dropped: Counter[str]) -> lis
 
 def prepare(specification: Specification, data: Any) -> tuple[Specification, Sample, list[str]]:
     table = load(data, specification.request)
-    specification = specification.among(list(table.columns))
+    specification = specification.among(list(table.columns), table.origin)
     sample, dropped = select_rows(specification, table)
-    notes = [*table.notes, *describe_dropped(specification, dropped)]
+    notes = [*map(str, table.notes), *describe_dropped(specification, dropped)]
+    screen(specification.formula, specification.recoding.missing, sample.marginal, dropped)
     return specification, sample, [*notes, *(sample.clusters.notes() if sample.clusters else [])]

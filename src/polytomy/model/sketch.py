@@ -13,11 +13,11 @@ import numpy as np
 from polytomy.data.table import Labels, Table, concatenate
 from polytomy.errors import PolytomyError
 from polytomy.model.formula import Formula
-from polytomy.model.sample import Sample
 
 Key = tuple[str, ...]
 
 _BINS = 256
+_EXTREMES = 10  # values at each end, where codes for no answer lie
 _MOST_COMBINATIONS = 4096
 
 
@@ -26,9 +26,8 @@ class Sketch:
     parts: dict[Key, tuple[Table, np.ndarray]]
 
     @staticmethod
-    def keys(formula: Formula, numeric: Sequence[str]) -> list[Key]:
+    def keys(formula: Formula, labelled: Sequence[str]) -> list[Key]:
         """Every set of columns that learning the model asks about."""
-        labelled = [name for name in formula.variables if name not in numeric or name in formula.categorical]
         wanted = [
             *((name,) for name in (formula.outcome, *formula.variables)),
             *(factor.variables for factor in formula.factors),
@@ -38,9 +37,9 @@ class Sketch:
         return list(dict.fromkeys(wanted))
 
     @classmethod
-    def of(cls, sample: Sample, keys: list[Key], exact: frozenset[str] = frozenset()) -> "Sketch":
+    def of(cls, table: Table, weights: np.ndarray, keys: list[Key], exact: frozenset[str] = frozenset()) -> "Sketch":
         """Columns in `exact` are never binned."""
-        return cls({key: _reduced(sample.table.select(key), sample.weights, exact) for key in keys})
+        return cls({key: _reduced(table.select(key), weights, exact) for key in keys})
 
     @classmethod
     def merge(cls, sketches: Sequence["Sketch"]) -> "Sketch":
@@ -74,7 +73,9 @@ def _reduced(table: Table, weights: np.ndarray, exact: frozenset[str]) -> tuple[
 
 def _binned(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """From sorted values. The two points lie inside their bin, and the extremes stand for themselves."""
-    starts = np.unique(np.concatenate([[0, len(values) - 1], np.linspace(1, len(values) - 1, _BINS).astype(int)]))
+    changes = np.flatnonzero(np.diff(values)) + 1
+    even = np.linspace(1, len(values) - 1, _BINS).astype(int)
+    starts = np.unique(np.concatenate([[0], changes[:_EXTREMES], even, changes[-_EXTREMES:]]))
     sizes, mass = np.diff(starts, append=len(values)), np.add.reduceat(weights, starts)
     low, high = values[starts], values[starts + sizes - 1]
     offsets = values - low.repeat(sizes)

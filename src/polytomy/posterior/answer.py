@@ -1,6 +1,6 @@
 """Draws of many quantities, made a block at a time so that they need never be in memory together."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -43,6 +43,9 @@ class Answer:
     converged: bool = True
     whom: str = ""  # the sentence, also among the notes, that says what the averages cover
     along: str = ""  # a crossover's variable
+    searched: tuple[float, float] | None = None  # a crossover's range; draws that cross beyond it are infinite
+    ratios: np.ndarray | None = None  # the table's rows that are ratios, and so are summarised by their logs
+    titles: Mapping[str, str] = field(default_factory=dict)  # of the model's columns
     quick_means: Callable[[], np.ndarray] | None = None
     cell_weights: np.ndarray | None = None  # of each `by` group, so that partial averages can be merged
 
@@ -50,6 +53,11 @@ class Answer:
         if self.take is not None:
             return len(self.take)
         return len(next(iter((self.keys | self.extras).values())))
+
+    @property
+    def centre(self) -> str:
+        """The column that stands for a quantity. A mean would misstate a ratio, and cannot count an infinite draw."""
+        return "mean" if self.ratios is None and self.searched is None else "median"
 
     def settled(self, quantities: int) -> "Answer":
         """The same, computed now and kept, unless it is too large to keep."""
@@ -68,7 +76,8 @@ class Answer:
             computed.append(self.blocks[len(computed)]())
         keys, extras = ({name: values[:count] for name, values in own.items()} for own in (self.keys, self.extras))
         blocks = [partial(np.asarray, values) for values in computed]
-        return replace(self, keys=keys, extras=extras, blocks=blocks, take=take, quick_means=None)
+        ratios = None if self.ratios is None else self.ratios[:count]
+        return replace(self, keys=keys, extras=extras, blocks=blocks, take=take, ratios=ratios, quick_means=None)
 
     def table(self, level: float = 0.95, interval: str = "hdi") -> pd.DataFrame:
         level, interval = probability("level", level), one_of("interval", interval, ("hdi", "eti"))
@@ -78,7 +87,12 @@ class Answer:
             return np.column_stack([basic, *self._diagnostics(draws)]) if self.kind == "coefficients" else basic
 
         names = [*summaries.COLUMNS, *(DIAGNOSTICS if self.kind == "coefficients" else ())]
-        return pd.DataFrame(self.keys | dict(zip(names, self.gather(describe, len(names)).T)) | self.extras)
+        columns = dict(zip(names, self.gather(describe, len(names)).T))
+        if self.ratios is not None:
+            logged = self.gather(partial(summaries.summarise_ratios, level=level, interval=interval), 4)
+            for name, values in zip(("median", "lower", "upper", "mode"), logged.T):
+                columns[name] = np.where(self.ratios, values, columns[name])
+        return pd.DataFrame(self.keys | columns | self.extras)
 
     def mean(self) -> np.ndarray:
         if self.quick_means is not None:
@@ -88,7 +102,8 @@ class Answer:
     def draws(self) -> np.ndarray:
         count = self.shape[0] * self.shape[1]
         limits.check_memory(24.0 * count * len(self), "draws()", "Use table() or mean(), or ask about fewer rows.")
-        return self.gather(np.asarray, count).T.reshape(*self.shape, len(self))
+        draws = self.gather(np.asarray, count).T.reshape(*self.shape, len(self))
+        return draws if self.searched is None else np.where(np.isinf(draws), np.nan, draws)
 
     def gather(self, function: Callable[[np.ndarray], np.ndarray], width: int) -> np.ndarray:
         """Apply a function from (quantities, draws) to (quantities, width), and lay the result out by table row."""

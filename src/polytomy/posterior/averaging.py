@@ -4,7 +4,7 @@ A *cell* is one such combination and group. Each group's rows are collapsed to t
 of a combination with a row are visited a chunk at a time, so they never exist together.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -13,14 +13,15 @@ import numpy as np
 
 from polytomy.data.table import Column, Table, shown
 from polytomy.engine.threads import parallel_map, spans
-from polytomy.errors import PolytomyError, listing, plural
+from polytomy.errors import PolytomyError, listing
 from polytomy.model.model import Model
-from polytomy.posterior.answer import key_name
+from polytomy.posterior.answer import Answer, key_name
 from polytomy.posterior.fitted import Fitted
 from polytomy.posterior.population import Population, check_design
 from polytomy.posterior.probabilities import Predictor
 
 Summand = Callable[[Table, np.ndarray, np.ndarray], np.ndarray]  # (rows, cells, weights) -> (cells, ..., draws)
+Average = Callable[[Fitted, Population], Answer]
 
 _CHUNK_ROWS = 4096
 _BLOCK_ELEMENTS = 1 << 21
@@ -34,6 +35,7 @@ class Averager:
     grid: Table
     groups: Table  # the `by` values of each group
     totals: np.ndarray  # (groups,): their weights
+    at: Sequence[str]  # the grid's columns that are keys of the answer
 
     @classmethod
     def of(cls, population: Population, model: Model) -> "Averager":
@@ -46,7 +48,7 @@ class Averager:
         held, group = np.unique(group, return_inverse=True)
         totals = np.bincount(group, weights)
         groups = table.select(population.by).take(first[held])
-        return cls(rows, group, weights / totals[group], population.grid, groups, totals).collapsed()
+        return cls(rows, group, weights / totals[group], population.grid, groups, totals, population.at).collapsed()
 
     def collapsed(self) -> "Averager":
         keyed = replace(self.rows, columns={"": self.group} | self.rows.columns)
@@ -57,12 +59,12 @@ class Averager:
         shares, first = np.bincount(inverse, self.shares)[order], first[order]
         return replace(self, rows=self.rows.take(first), group=self.group[first], shares=shares)
 
-    def setting(self, name: str, values: Column) -> "Averager":
-        """Also set this predictor to each of the values, which vary slowest among the cells."""
-        size = len(self.grid)
-        grid = self.grid.take(np.tile(np.arange(size), len(values)))
-        grid = grid.assign({name: values[np.repeat(np.arange(len(values)), size)]})
-        rows = self.rows.select(other for other in self.rows.columns if other != name)
+    def setting(self, columns: Mapping[str, Column]) -> "Averager":
+        """Also set these predictors together to each of their values, which vary slowest among the cells."""
+        size, count = len(self.grid), len(next(iter(columns.values())))
+        grid = self.grid.take(np.tile(np.arange(size), count))
+        grid = grid.assign({name: values[np.repeat(np.arange(count), size)] for name, values in columns.items()})
+        rows = self.rows.select(other for other in self.rows.columns if other not in columns)
         return replace(self, rows=rows, grid=grid).collapsed()
 
     def with_grid(self, grid: Table) -> "Averager":
@@ -81,7 +83,8 @@ class Averager:
     def keys(self, repeats: int) -> dict[str, Any]:
         """The `at` and `by` columns, with each cell's values repeated."""
         setting, group = np.divmod(np.repeat(np.arange(len(self)), repeats), len(self.totals))
-        columns = self.grid.take(setting).columns | self.groups.take(group).columns
+        asked = self.grid.select(name for name in self.at if name in self.grid.columns)
+        columns = asked.take(setting).columns | self.groups.take(group).columns
         return {key_name(name, list(columns)): shown(column) for name, column in columns.items()}
 
     def predictor(self, fitted: Fitted) -> tuple[Predictor, list[str]]:
@@ -146,15 +149,9 @@ def make_predictor(fitted: Fitted, rows: int, unseen: dict[Any, int]) -> tuple[P
     return Predictor(fitted.model, fitted.draws, fitted.record.seed, rows, fitted.device, unseen), notes
 
 
-def averager_for(population: Population, model: Model) -> tuple[Averager, list[str]]:
-    """The averager, and notes that say whom it averages over."""
+def averager_for(population: Population, model: Model) -> Averager:
     averager = Averager.of(population, model)
     if not len(averager.rows):
         raise PolytomyError("There are no rows to average over: each has a missing predictor or a weight of zero.")
-    notes = list(population.notes)
-    if incomplete := int((~population.complete).sum()):
-        notes.append(f"The averages leave out {plural(incomplete, 'row')} with a missing predictor.")
-    if population.whom:
-        notes.append(population.sentence)
     averager.check(model)
-    return averager, notes
+    return averager

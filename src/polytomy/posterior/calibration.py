@@ -92,7 +92,7 @@ def _shares(fitted: Fitted, sample: Sample, name: str, bins: Labels, rng: np.ran
     model, size = fitted.model, len(fitted.model.categories)
     everyone = np.ones(len(sample.table), bool)
     table = sample.table.assign({model.outcome: bins})  # the one name that no predictor can have
-    population = Population(table, sample.weights, everyone, Table({}, np.arange(1)), [model.outcome], "", [])
+    population = Population(table, sample.weights, everyone, Table({}, np.arange(1)), by=[model.outcome])
     averager = Averager.of(population, model)
     predicted = averager.probabilities(averager.predictor(fitted)[0], slice(0, len(averager)))
     held, place = np.unique(bins.codes, return_inverse=True)

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from polytomy.engine import psis
 from polytomy.engine.threads import single_threaded_blas
 from polytomy.errors import listing, plural
+from polytomy.model.expressions import spelt
 from polytomy.model.sample import Sample
 from polytomy.posterior import calibration
 from polytomy.posterior.fitted import Fitted
-from polytomy.posterior.loo import cross_validate
-from polytomy.posterior.observations import Observations
+from polytomy.posterior.loo import held_out
 from polytomy.posterior.sensitivity import sensitivity
 
 FALSE_ALARM = 0.01  # the chance that one family of tests flags a true model
@@ -66,7 +65,7 @@ def _form_findings(fitted: Fitted, sample: Sample) -> tuple[list[str], list[str]
     findings = []
     for test in sorted(tests, key=lambda test: test.p_value)[:6]:
         if test.p_value < FALSE_ALARM / len(tests):
-            names = [name if name.isidentifier() else f"`{name}`" for name in test.variables]
+            names = list(map(spelt, test.variables))
             chance = f"p = {test.p_value:.1g}" if test.p_value > 1e-12 else "p < 1e-12"
             findings.append(
                 f"The observed shares bend away from the predictions along {names[0]} ({chance}). "
@@ -110,26 +109,7 @@ def _prior_findings(table: pd.DataFrame | None) -> list[str]:
 
 
 def _out_of_sample(fitted: Fitted, sample: Sample) -> tuple[np.ndarray, float, list[str]]:
-    size = len(fitted.model.categories)
-    if sample.clusters:
-        probabilities, note = cross_validate(fitted, sample)
-        outcomes, weights, notes = fitted.model.outcomes(sample), sample.weights, [note]
-        guesses, scores = (
-            probabilities.argmax(axis=1),
-            np.log(probabilities[np.arange(len(outcomes)), outcomes]),
-        )
-    else:
-        observations = Observations.of(fitted, sample)
-        outcomes, weights = observations.outcomes, observations.weights
-
-        def block(span: slice) -> tuple[np.ndarray, ...]:
-            draws = observations.probabilities(span)
-            likelihoods = np.maximum(draws[np.arange(len(draws)), outcomes[span]], 1e-30)
-            return (draws @ (1 / likelihoods)[..., None])[..., 0].argmax(axis=1), *psis.leave_one_out(likelihoods)
-
-        guesses, scores, shapes = map(np.concatenate, zip(*observations.map(block, size)))
-        doubtful = weights[shapes > psis.reliable_k(fitted.draws.count)].sum()
-        notes = [f"These scores may flatter {plural(doubtful, 'observation')} with a high Pareto k: see fit.loo()."]
-        notes = notes if doubtful else []
-    confusion = np.bincount(outcomes.astype(np.int64) * size + guesses, weights, size * size).reshape(size, size)
-    return confusion, float(np.average(scores, weights=weights)), notes
+    size, found = len(fitted.model.categories), held_out(fitted, sample, guess=True)
+    places = fitted.model.outcomes(sample).astype(np.int64) * size + found.guesses
+    confusion = np.bincount(places, sample.weights, size * size).reshape(size, size)
+    return confusion, float(np.average(found.scores, weights=sample.weights)), found.notes

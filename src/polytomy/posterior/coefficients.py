@@ -1,7 +1,7 @@
 """Coefficients on the data's own scale, for any pair of branches."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import Any
@@ -49,7 +49,11 @@ def coefficients(
         "term": [term for part in parts for term in part.terms],
     }
     blocks = [part.block for part in parts]
-    return Answer("coefficients", SCALES[scale], keys, blocks, draws.shape, notes=fitted.warnings)
+    answer = Answer(
+        "coefficients", SCALES[scale], keys, blocks, draws.shape, notes=fitted.warnings, titles=model.titles
+    )
+    ratios = np.array([not part.is_scale for part in parts for _ in part.terms])
+    return replace(answer, ratios=ratios) if scale == "odds" else answer
 
 
 def tree_parts(model: Model, draws: Draws, **asked: Any) -> list[Part]:

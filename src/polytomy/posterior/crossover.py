@@ -12,9 +12,10 @@ from polytomy.engine.threads import parallel_map
 from polytomy.errors import PolytomyError
 from polytomy.posterior.answer import Answer
 from polytomy.posterior.averaging import Averager, averager_for
-from polytomy.posterior.effects import is_linear
+from polytomy.posterior.changes import is_linear, steps
 from polytomy.posterior.fitted import Fitted
-from polytomy.posterior.population import gather, predictor_name, setting
+from polytomy.posterior.population import gather
+from polytomy.posterior.settings import predictor_name, setting
 
 _GRID = np.linspace(-1, 1, 201)
 _NEGLIGIBLE = 1e-3  # in log odds
@@ -37,27 +38,29 @@ def crossover(fitted: Fitted, variable: str, between: object = None, at: Any = N
         raise PolytomyError(f"The range of {variable!r} to search, {low:g} to {high:g}, is empty. Give (low, high).")
     if isinstance(at, dict) and variable in at:
         raise PolytomyError(f"at fixes {variable!r}, along which the crossover is sought. Use within=(low, high).")
+    fitted.patterns.refuse_alone([variable])
     settings = {**at, variable: low} if isinstance(at, dict) else at or {variable: low}
     population = gather(fitted, None, settings)
-    averager, notes = averager_for(population, model)
+    averager = averager_for(population, model)
+    # A step can be narrower than the grid, so both of its sides are looked at too.
+    sides = [2 * (side - low) / (high - low) - 1 for pair in steps(fitted, variable) or () for side in pair]
+    points = np.union1d(_GRID, [side for side in sides if abs(side) < 1])
     grid = averager.grid.select(name for name in averager.grid.columns if name != variable)
     keys = averager.with_grid(grid).keys(1)
     first, second = (model.categories[index] for index in pair)
     searched = f"{'the observed range' if within is None else 'the range'} of {variable!r}, {low:g} to {high:g}"
 
     def search(cell: int) -> tuple[np.ndarray, list[str]]:
-        gaps = _gaps(fitted, averager.with_grid(grid.take(np.array([cell]))), variable, low, high, pair)
-        crossings, repeated = _first_crossings(gaps)
+        gaps = _gaps(fitted, averager.with_grid(grid.take(np.array([cell]))), variable, (low, high), points, pair)
+        crossings, repeated = _first_crossings(gaps, points)
         where = ", ".join(f"{name} = {label_text(values[cell])}" for name, values in keys.items())
         opening, found, share = f"With {where}, " if where else "", [], np.isfinite(crossings).mean()
         if share < 0.5:
-            middle = np.median(gaps[[0, -1]], axis=1)
-            leader = first if middle.sum() > 0 else second
-            side = "above" if abs(middle[1]) < abs(middle[0]) else "below"
+            leader = first if np.median(gaps[[0, -1]], axis=1).sum() > 0 else second
+            side = "above" if (crossings == np.inf).sum() > (crossings == -np.inf).sum() else "below"
             found.append(
                 f"{opening}{'the' if where else 'The'} crossover probably lies outside {searched} (probability "
-                f"{1 - share:.0%}), {side} it if anywhere: {leader!r} leads. "
-                "The interval covers only the draws that cross."
+                f"{1 - share:.0%}), {side} it if anywhere: {leader!r} leads."
             )
         if repeated:
             found.append(
@@ -70,22 +73,28 @@ def crossover(fitted: Fitted, variable: str, between: object = None, at: Any = N
     draws = np.array([crossings for crossings, _ in results])
     return Answer(
         "crossover",
-        f"{variable} at which {first} and {second} are equally likely",
+        f"{model.quoted(variable)} at which {first} and {second} are equally likely",
         keys,
         [partial(np.asarray, draws)],
         fitted.draws.shape,
-        whom=population.sentence,
+        whom=population.whom,
+        searched=(low, high),
+        titles=model.titles,
         along=variable,
         extras={"p_cross": np.isfinite(draws).mean(axis=1)},
-        notes=[*(note for _, found in results for note in found), *notes],
+        notes=[*(note for _, found in results for note in found), *averager.predictor(fitted)[1], *population.notes],
     )
 
 
-def _gaps(fitted: Fitted, averager: Averager, variable: str, low: float, high: float, pair: list[int]) -> np.ndarray:
-    """(grid, draws): the log ratio of the two average probabilities."""
+def _gaps(
+    fitted: Fitted, averager: Averager, variable: str, ends: tuple[float, float], grid: np.ndarray, pair: list[int]
+) -> np.ndarray:
+    """(grid, draws): the log ratio of the two average probabilities. The grid runs from -1 to 1."""
+    low, high = ends
+    digits = 12 - int(np.log10(high - low))  # so that a side of a step is met exactly
 
     def evaluate(points: np.ndarray) -> np.ndarray:
-        along = averager.setting(variable, low + (points + 1) / 2 * (high - low))
+        along = averager.setting({variable: np.round(low + (points + 1) / 2 * (high - low), digits)})
         predictor, _ = along.predictor(fitted)
         cells = along.spans(len(fitted.model.categories) * fitted.draws.count)
         both = np.concatenate([along.probabilities(predictor, span)[:, pair] for span in cells])
@@ -96,14 +105,18 @@ def _gaps(fitted: Fitted, averager: Averager, variable: str, low: float, high: f
         points = chebyshev.chebpts2(count)
         series = np.linalg.solve(chebyshev.chebvander(points, count - 1), evaluate(points))
         if abs(series[-2:]).max() < _NEGLIGIBLE:
-            return chebyshev.chebvander(_GRID, count - 1) @ series
-    return evaluate(_GRID)
+            return chebyshev.chebvander(grid, count - 1) @ series
+    return evaluate(grid)
 
 
-def _first_crossings(gaps: np.ndarray) -> tuple[np.ndarray, float]:
-    """Each draw's first zero on the grid, or NaN, and the share of draws that have more."""
+def _first_crossings(gaps: np.ndarray, grid: np.ndarray) -> tuple[np.ndarray, float]:
+    """Each draw's first zero, and the share of draws that have more.
+
+    A draw with none is put at infinity, past the end of the range at which its gap is smaller.
+    """
     changes = np.diff(gaps > 0, axis=0)
     counts, before, draws = changes.sum(axis=0), changes.argmax(axis=0), np.arange(gaps.shape[1])
     left, right = gaps[before, draws], gaps[before + 1, draws]
-    fraction = np.divide(left, left - right, out=np.full(len(draws), np.nan), where=counts > 0)
-    return _GRID[before] + fraction * (_GRID[1] - _GRID[0]), float((counts > 1).mean())
+    beyond = np.where(abs(gaps[-1]) <= abs(gaps[0]), np.inf, -np.inf)
+    fraction = np.divide(left, left - right, out=beyond, where=counts > 0)
+    return grid[before] + fraction * np.diff(grid)[before], float((counts > 1).mean())

@@ -1,8 +1,8 @@
 """Fits, averaged predictions and effects on a Dask DataFrame. The rows stay with the workers."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,21 +10,26 @@ import dask
 import numpy as np
 import pandas as pd
 
-from polytomy.data.frames import load, wanted_columns
+from polytomy.data.loading import load
+from polytomy.data.request import Request
+from polytomy.data.table import Labels, Note, concatenate
 from polytomy.engine.blocks import Block, Store
 from polytomy.engine.dask_store import DaskStore
 from polytomy.engine.sampling import Progress
 from polytomy.engine.threads import single_threaded_blas
 from polytomy.errors import PolytomyError
 from polytomy.model.model import Model
-from polytomy.model.sample import Specification, describe_dropped, select_rows
+from polytomy.model.patterns import Patterns, witnesses
+from polytomy.model.sample import Sample, Specification, describe_dropped, select_rows
+from polytomy.model.screening import screen
 from polytomy.model.sketch import Sketch
-from polytomy.posterior import effects as local_effects
-from polytomy.posterior import identification, predictions
+from polytomy.posterior import identification
 from polytomy.posterior.answer import Answer
+from polytomy.posterior.averaging import Average
 from polytomy.posterior.fitted import Fitted
 from polytomy.posterior.inference import HeldRows, Options, check_memory, infer
-from polytomy.posterior.population import Population, gather
+from polytomy.posterior.partitions import added_up, settled
+from polytomy.posterior.population import Question
 
 
 def fit(specification: Specification, frame: Any, options: Options, cache: object, progress: Progress) -> Fitted:
@@ -36,19 +41,20 @@ def fit(specification: Specification, frame: Any, options: Options, cache: objec
     for name, (given, reason) in reasons.items():
         if given is not None:
             raise PolytomyError(f"{name} cannot be used with a Dask DataFrame: {reason}. Or pass data.compute().")
-    frame = frame[wanted_columns(list(frame.columns), specification.request)]
+    frame, request = settled(frame, specification.request)
     specification = specification.among(list(frame.columns))
-    numeric = [name for name in frame if frame.dtypes[name].kind in "iuf" and name not in specification.recoding.labels]
-    keys = Sketch.keys(specification.formula, numeric)
     # Kept by the workers, so that the source is read once for both the sketch and the blocks.
-    selected = dask.persist(*(dask.delayed(_select)(specification, part) for part in frame.to_delayed()))
-    summaries = dask.compute(*(dask.delayed(_summarise)(part, keys, specification) for part in selected))
-    sketches, dropped, squares, remarks = zip(*summaries)
-    notes = [
-        *dict.fromkeys(note for own in remarks for note in own),
-        *describe_dropped(specification, sum(dropped, Counter())),
-    ]
-    sketch = Sketch.merge(sketches)
+    selected = dask.persist(
+        *(dask.delayed(partial(_select, specification, request))(own) for own in frame.to_delayed())
+    )
+    keys = Sketch.keys(specification.formula, _labelled(frame, specification, request))
+    summaries = dask.compute(*(dask.delayed(partial(_summarise, specification, keys))(part) for part in selected))
+    sketches, dropped_in, squares, remarks, seen = zip(*summaries)
+    dropped = sum(dropped_in, Counter[str]())
+    notes = [*added_up(remarks), *describe_dropped(specification, dropped)]
+    sketch, (tables, weights) = Sketch.merge(sketches), zip(*(own for own in seen if len(own[1])))
+    screen(specification.formula, specification.recoding.missing, sketch.marginal, dropped)
+    patterns = Patterns.find(concatenate(tables), np.concatenate(weights), sketch.marginal)
     with single_threaded_blas():
         model, learned = Model.learn(specification, sketch.marginal)
         check_memory(model, options, rows=0)
@@ -58,22 +64,29 @@ def fit(specification: Specification, frame: Any, options: Options, cache: objec
         stores: list[Store] = [DaskStore(blocks, index) for index in range(len(model.tree.nodes))]
         notes += [*learned, *identification.empty_cells(model, sketch.marginal)]
         nobs = round(sketch.marginal([model.outcome])[1].sum())
-        return infer(model, HeldRows(stores, dtype, nobs), None, notes, options, progress)
+        fitted = infer(model, HeldRows(stores, dtype, nobs), None, notes, options, progress)
+    return replace(fitted, kept_patterns=patterns)
 
 
-def _select(specification: Specification, part: pd.DataFrame) -> tuple[Any, ...]:
-    return select_rows(specification, load(part, replace(specification.request, ignored=(), strict_recoding=False)))
+def _labelled(frame: Any, specification: Specification, request: Request) -> list[str]:
+    typed = load(frame._meta, request)
+    return [name for name in specification.formula.variables if isinstance(typed[name], Labels)]
 
 
-def _summarise(selected: tuple[Any, ...], keys: list[tuple[str, ...]], specification: Specification) -> tuple[Any, ...]:
+def _select(specification: Specification, request: Request, part: pd.DataFrame) -> tuple[Sample, Counter[str]]:
+    return select_rows(specification, load(part, request))
+
+
+def _summarise(specification: Specification, keys: list[tuple[str, ...]], selected: tuple[Any, ...]) -> tuple[Any, ...]:
     (sample, dropped), formula = selected, specification.formula
     cells = sample.table.distinct(formula.variables)[1]
     exact = {name for factor in formula.factors if factor.coding == "C" for name in factor.variables}
     return (
-        Sketch.of(sample, keys, frozenset([*exact, *formula.grouping])),
+        Sketch.of(sample.table, sample.weights, keys, frozenset([*exact, *formula.grouping])),
         dropped,
         (np.bincount(cells, sample.weights) ** 2).sum(),
         sample.table.notes,
+        witnesses(sample.predictors, sample.weights),
     )
 
 
@@ -81,75 +94,76 @@ def _blocks(model: Model, selected: tuple[Any, ...], dtype: type) -> list[list[B
     return model.blocks(model.cells(selected[0]), dtype)
 
 
-def predict(fitted: Fitted, data: Any, at: object, by: object, weights: object) -> Answer:
-    if not at and by is None and weights is None:
-        raise PolytomyError(
-            "Row-by-row predict cannot be used with a Dask DataFrame: the result would gather every row. "
-            "Give by= or at=, or call fit.predict on each partition with map_partitions."
-        )
-    return _averaged(predictions.averaged, fitted, data, at, by, weights)
+def row_by_row_refusal() -> PolytomyError:
+    return PolytomyError(
+        "Row-by-row predict cannot be used with a Dask DataFrame: the result would gather every row. Give by= or at=, "
+        "or write: data.map_partitions(lambda rows: fit.predict(rows).table(), meta=fit.predict(data.head(0)).table())"
+    )
 
 
-def effects(fitted: Fitted, variables: object, data: Any, at: object, by: object, weights: object) -> Answer:
-    return _averaged(partial(_effects, variables), fitted, data, at, by, weights)
+@dataclass(frozen=True)
+class Seen:
+    """What the guards need to know of one partition."""
+
+    sketch: Sketch
+    rows: int
+    incomplete: int
+    notes: tuple[Note | str, ...]
 
 
-def _effects(variables: object, fitted: Fitted, population: Population) -> Answer:
-    return local_effects.effects(fitted, variables, population)
-
-
-Question = Callable[[Fitted, Population], Answer]
-
-
-def _averaged(question: Question, fitted: Fitted, data: Any, at: object, by: object, weights: object) -> Answer:
+def averaged(average: Average, fitted: Fitted, data: Any, at: object, by: object, weights: object) -> Answer:
     """Each partition answers for its own rows, and the answers are merged by their groups' weights."""
-    own_rows = data is None
+    question, model = Question.of(fitted, at, [] if by is None else by, weights), fitted.model
+    own_rows, roles = data is None, dict(question.request.roles)
+    if own_rows:
+        roles |= {name: model.role(name) for name in (model.outcome, *model.variables)}
+        roles |= {name: model.specification.request.roles[name] for name in model.specification.design_columns}
     frame = fitted.source.data if own_rows and fitted.source else data
-    shared = dask.delayed(replace(fitted, source=None, sample=None), traverse=False)
-    ask = partial(_partial_answer, question, own_rows, at, by, weights)
-    parts = [dask.delayed(ask)(shared, part) for part in frame.to_delayed()]
+    frame, request = settled(frame, replace(question.request, roles=roles))
+    shared = dask.delayed(replace(fitted, source=None, sample=None, kept_patterns=fitted.patterns), traverse=False)
+    ask = dask.delayed(partial(_ask_partition, average, question, request, own_rows), nout=2)
+    parts, seen = zip(*(ask(shared, part) for part in frame.to_delayed()))
     while len(parts) > 1:
-        parts = [dask.delayed(_merge)(parts[start : start + 8]) for start in range(0, len(parts), 8)]
-    found = parts[0].compute()
+        parts = tuple(dask.delayed(_merge)(parts[start : start + 8]) for start in range(0, len(parts), 8))
+    found, seen = dask.compute(parts[0], seen)
     if found is None:
         raise PolytomyError("There are no rows to average over: each has a missing predictor or a weight of zero.")
-    whom = f"the {fitted.record.nobs:,} fitted observations" if own_rows else "the rows given"
-    weighted = "" if weights is None else f", weighted by {weights!r}"
-    sentence = f"Averaged over {whom}{weighted}."
-    return replace(_ordered(found, fitted), whom=sentence, notes=[*found[0].notes, sentence])
+    given = None if own_rows else Sketch.merge([own.sketch for own in seen]).marginal
+    whom, notes = question.vet(fitted, given, sum(own.rows for own in seen), sum(own.incomplete for own in seen))
+    read = [] if own_rows else added_up([own.notes for own in seen])
+    return replace(_ordered(found, fitted), whom=whom, notes=[*found[0].notes, *read, *notes])
 
 
 Partial = tuple[Answer, pd.DataFrame, np.ndarray, np.ndarray, list[str]]  # keys, weighted sums, weights, `by` keys
 
 
-def _partial_answer(
-    question: Question,
-    own_rows: bool,
-    at: object,
-    by: object,
-    weights: object,
-    fitted: Fitted,
-    part: pd.DataFrame,
-) -> Partial | None:
-    specification = fitted.model.specification
+def _ask_partition(
+    average: Average, question: Question, request: Request, own_rows: bool, fitted: Fitted, part: pd.DataFrame
+) -> tuple[Partial | None, Seen]:
+    model, table = fitted.model, load(part, request)
+    mass = np.ones(len(table))
     if own_rows:
-        part = part.iloc[_select(specification, part)[0].table.rows]
-        weights = specification.counts if weights is None else weights
-    population = replace(gather(fitted, part, at, by, weights), whom="")
+        sample = select_rows(model.specification, table)[0]
+        table, mass = table.take(sample.table.rows), sample.weights
+    population = question.population(model, table, mass)
+    grouping = [group.columns for group in model.design.groups if set(group.columns) <= set(question.predictors)]
+    complete = population.table.take(population.complete)
+    keys = [] if own_rows else [*((name,) for name in question.predictors), *grouping]
+    seen = Seen(Sketch.of(complete, np.ones(len(complete)), keys), len(table), len(table) - len(complete), table.notes)
     if not (population.complete & (population.weights > 0)).any():
-        return None
-    answer = question(fitted, population)
+        return None, seen
+    answer = average(fitted, population)
     assert answer.cell_weights is not None
     mass = np.tile(answer.cell_weights, len(population.grid))
     mass = mass.repeat(len(answer) // len(mass))
     keys = pd.DataFrame(answer.keys)
-    groups = list(keys.columns[len(population.grid.columns) :][: len(population.by)])
+    groups = list(keys.columns[len(population.at) :][: len(population.by)])
     keys[""] = np.arange(len(keys)) // (len(keys) // len(population.grid))  # the combination of `at`
     sums = answer.gather(np.asarray, fitted.draws.count) * mass[:, None]
-    return replace(answer, keys={}, blocks=[]), keys, sums, mass, groups
+    return (replace(answer, keys={}, blocks=[]), keys, sums, mass, groups), seen
 
 
-def _merge(parts: list[Partial | None]) -> Partial | None:
+def _merge(parts: Sequence[Partial | None]) -> Partial | None:
     found = [part for part in parts if part is not None]
     if not found:
         return None

@@ -1,129 +1,100 @@
 """Average changes in probability: slopes for numbers, and contrasts between values."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from polytomy import arguments
-from polytomy.data.labels import label_text
-from polytomy.data.table import Column, Table, shown
+from polytomy.data.table import Table
 from polytomy.errors import PolytomyError
-from polytomy.model.expressions import COMPARISONS, Expression, polynomial
 from polytomy.model.model import Model
 from polytomy.posterior.answer import Answer
 from polytomy.posterior.averaging import Averager, averager_for
+from polytomy.posterior.changes import Change, default_changes, evaluate, is_linear, singular_parts
 from polytomy.posterior.fitted import Fitted
-from polytomy.posterior.population import Population, predictor_name, setting
+from polytomy.posterior.population import Population
 from polytomy.posterior.probabilities import Predictor
+from polytomy.posterior.settings import predictor_name, setting, with_implied
 
-SLOPE = "slope"
 _STEP = 1e-8  # of the variable's range
+_NEAR_A_POLE = 1e-5  # of the distance to it
+
+Contrast = tuple[Averager, Predictor]  # with the change's values as its slowest settings
 
 
-@dataclass(frozen=True)
-class Change:
-    variable: str
-    values: Column | None = None  # each later one against the first; None for the slope
-
-    @property
-    def contrasts(self) -> list[str]:
-        if self.values is None:
-            return [SLOPE]
-        first, *others = map(label_text, shown(self.values).tolist())
-        return [f"{other} - {first}" for other in others]
-
-
-def effects(fitted: Fitted, variables: object, population: Population) -> Answer:
+def effects(changes: Sequence[Change], fitted: Fitted, population: Population) -> Answer:
     model, count, size = fitted.model, fitted.draws.count, len(fitted.model.categories)
-    changes = _changes(model, variables, set(population.grid.columns))
-    averager, notes = averager_for(population, model)
+    averager = averager_for(population, model)
     predictor, new = averager.predictor(fitted)
-    linear = [change.variable for change in changes if change.values is None and is_linear(model, change.variable)]
+    contrasts: dict[int, Contrast] = {}
+    for place, change in enumerate(changes):
+        fitted.patterns.refuse_alone([change.variable], slope=change.values is None)
+        if change.values is not None:
+            settings = averager.setting(with_implied(fitted, {change.variable: change.values}, population.at))
+            settings.check(model)
+            own, notes = settings.predictor(fitted)
+            contrasts[place], new = (settings, own), [*new, *notes]
     labels = [(change.variable, contrast) for change in changes for contrast in change.contrasts]
-    settings = {c.variable: averager.setting(c.variable, c.values) for c in changes if c.values is not None}
-    for own in settings.values():
-        own.check(model)
-
-    def block(cells: slice) -> np.ndarray:
-        found = dict(zip(linear, _linear_slopes(predictor, averager, cells, linear))) if linear else {}
-        parts = []
-        for change in changes:
-            if change.variable in found:
-                parts.append(found[change.variable])
-            elif change.values is None:
-                parts.append(_slope(predictor, averager, cells, change.variable))
-            else:
-                parts += _contrasts(fitted, settings[change.variable], len(averager), cells)
-        return np.stack(parts, axis=1).reshape(-1, count)
-
     keys = averager.keys(len(labels) * size) | {
         "term": [term for term, _ in labels for _ in range(size)] * len(averager),
         "contrast": [contrast for _, contrast in labels for _ in range(size)] * len(averager),
         "outcome": list(model.categories) * len(labels) * len(averager),
     }
+    block = partial(_block, changes, contrasts, averager, predictor)
     blocks = [partial(block, cells) for cells in averager.spans(max(len(labels), size - 1) * size * count)]
-    title = f"Change in the probability of {model.outcome}"
-    answer = Answer("effects", title, keys, blocks, fitted.draws.shape, notes=[*new, *notes])
-    return replace(answer, whom=population.sentence, cell_weights=averager.totals).settled(len(answer))
+    title, notes = (
+        f"Change in the probability of {model.quoted(model.outcome)}",
+        [*dict.fromkeys(new), *population.notes],
+    )
+    answer = Answer("effects", title, keys, blocks, fitted.draws.shape, notes=notes, titles=model.titles)
+    return replace(answer, whom=population.whom, cell_weights=averager.totals).settled(len(answer))
 
 
-def is_linear(model: Model, name: str) -> bool:
-    """Whether the variable moves the log odds equally on every row."""
-    formula, straight = model.specification.formula, (1, frozenset([("column", name)]))
-    varying = [term for group in formula.groups for term in group.terms]
-    if name in formula.grouping or any(name in factor.variables for term in varying for factor in term):
-        return False
-    terms = [term for term in formula.terms if any(name in factor.variables for factor in term)]
-    return all(len(term) == 1 and not term[0].coding and polynomial(term[0].expression) == straight for term in terms)
-
-
-def _moves_smoothly(expression: Expression, name: str) -> bool:
-    if expression[0] in ("column", "constant", "//", *COMPARISONS):
-        return expression == ("column", name)
-    return any(_moves_smoothly(operand, name) for operand in expression[1:])
-
-
-def _changes(model: Model, variables: object, fixed: set[str]) -> list[Change]:
-    factors = model.specification.formula.factors
+def asked_changes(fitted: Fitted, variables: object, at: Sequence[str]) -> list[Change]:
+    """`at` names the predictors that the question fixes, which have a slope there but no contrast."""
+    model, changes = fitted.model, []
     if variables is None:
-        wanted = [name for name in model.variables if any(name in factor.variables for factor in factors)]
-        changes = [_default_change(model, name) for name in wanted or model.variables]
-        changes = [change for change in changes if change.values is None or change.variable not in fixed]
+        used = {name for factor in model.specification.formula.factors for name in factor.variables}
+        given = dict.fromkeys([name for name in model.variables if name in used] or model.variables)
+    elif isinstance(variables, Mapping):
+        given = dict(variables)
     else:
-        given = variables if isinstance(variables, Mapping) else dict.fromkeys(arguments.names("variables", variables))
-        changes = []
-        for name, values in given.items():
-            predictor_name(model, name, "variables")
-            pair = (
-                None
-                if values is None
-                else setting(model, name, arguments.pair(f"The change in {name!r}", values), "variables")
-            )
-            changes.append(_default_change(model, name) if pair is None else Change(name, pair))
-            if changes[-1].values is not None and name in fixed:
-                raise PolytomyError(
-                    f"at fixes {name!r}, so it cannot also be contrasted. Remove it from one of the two."
-                )
-    changes = [change for change in changes if change.contrasts]
+        given = dict.fromkeys(arguments.names("variables", variables))
+    for name, values in given.items():
+        predictor_name(model, name, "variables")
+        if values is None:
+            own = default_changes(fitted, name)
+        else:
+            own = [Change(name, setting(model, name, arguments.pair(f"The change in {name!r}", values), "variables"))]
+        own = [change for change in own if change.values is None or name not in at]
+        if not own and variables is not None:
+            raise PolytomyError(f"at fixes {name!r}, so it cannot also be contrasted. Remove it from one of the two.")
+        changes += [change for change in own if change.contrasts]
     if not changes:
         raise PolytomyError("There is no predictor left to vary, so there are no effects. Use predict() instead.")
     return changes
 
 
-def _default_change(model: Model, name: str) -> Change:
-    variable, design = model.variables[name], model.design
-    if variable.levels is not None:
-        own = [coding.levels for f, coding in zip(design.formula.factors, design.codings) if f.bare == name]
-        return Change(name, setting(model, name, next(filter(None, own), variable.levels), "variables"))
-    if any(f.coding != "C" and _moves_smoothly(f.expression, name) for f in design.formula.factors):
-        return Change(name)
-    return Change(name, np.array([variable.low, variable.high]))  # a step has no slope
+def _block(
+    changes: Sequence[Change], contrasts: dict[int, Contrast], averager: Averager, predictor: Predictor, cells: slice
+) -> np.ndarray:
+    slopes = [change.variable for change in changes if change.values is None]
+    linear = [name for name in slopes if is_linear(predictor.model, name)]
+    found = dict(zip(linear, _linear_slopes(predictor, averager, cells, linear))) if linear else {}
+    parts = []
+    for place, change in enumerate(changes):
+        if place in contrasts:
+            parts += _contrasts(*contrasts[place], len(averager), cells)
+        elif change.variable in found:
+            parts.append(found[change.variable])
+        else:
+            parts.append(_slope(predictor, averager, cells, change.variable))
+    return np.stack(parts, axis=1).reshape(-1, predictor.draws.count)
 
 
-def _contrasts(fitted: Fitted, settings: Averager, size: int, cells: slice) -> list[np.ndarray]:
-    predictor, _ = settings.predictor(fitted)
+def _contrasts(settings: Averager, predictor: Predictor, size: int, cells: slice) -> list[np.ndarray]:
     if cells.stop - cells.start == size:
         first, *others = np.split(settings.probabilities(predictor, slice(0, len(settings))), len(settings) // size)
     else:
@@ -132,18 +103,27 @@ def _contrasts(fitted: Fitted, settings: Averager, size: int, cells: slice) -> l
     return [other - first for other in others]
 
 
-def _step(model: Model, name: str) -> float:
-    variable = model.variables[name]
-    return max(_STEP * (variable.high - variable.low), 1e-11 * max(abs(variable.low), abs(variable.high))) or _STEP
+def _steps(model: Model, name: str, table: Table) -> np.ndarray:
+    """How far to move each row: a little, and less where the term is about to become infinite."""
+    variable, values = model.variables[name], np.asarray(table[name], float)
+    usual = max(_STEP * (variable.high - variable.low), 1e-11 * max(abs(variable.low), abs(variable.high))) or _STEP
+    steps = np.full(len(table), usual)
+    for part in singular_parts(model, name):
+        here, there = (evaluate(model, part, table.assign({name: values + step})) for step in (0, usual))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            distance = usual * abs(here / (there - here))
+        steps = np.fmin(steps, np.where(here == 0, usual, _NEAR_A_POLE * distance))
+    return steps
 
 
 def _slope(predictor: Predictor, averager: Averager, cells: slice, name: str) -> np.ndarray:
     """A central difference, which needs double precision."""
-    exact, step = replace(predictor, work=0), _step(predictor.model, name)
+    exact = replace(predictor, work=0)
 
     def summand(table: Table, own: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        low, high = (np.asarray(table[name], float) + sign * step for sign in (-1, 1))
         try:
+            steps = _steps(predictor.model, name, table)
+            low, high = (np.asarray(table[name], float) + sign * steps for sign in (-1, 1))
             below, above = (exact.design(table.assign({name: values}), anchor=table) for values in (low, high))
         except PolytomyError as error:
             raise PolytomyError(

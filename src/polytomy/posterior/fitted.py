@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.data.frames import Source
 from polytomy.errors import PolytomyError
 from polytomy.model.model import Model
+from polytomy.model.patterns import Patterns
 from polytomy.model.sample import Sample
+from polytomy.posterior.given import Given
 
 
 @dataclass(frozen=True)
@@ -57,8 +58,13 @@ class Fitted:
     draws: Draws
     record: Record
     sample: Sample | None  # absent after save(data=False) and for a Dask frame
-    source: Source | None = None  # for columns that the model does not use; never saved
+    source: Given | None = None  # for columns that the model does not use; never saved
     device: str = "cpu"
+    kept_patterns: Patterns | None = None  # for a fit that holds no rows
+
+    @property
+    def patterns(self) -> Patterns:
+        return self.kept_patterns or self.rows("This").patterns
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A pickle may be opened where there is no GPU, so it predicts on the CPU, as a saved file does."""

@@ -6,12 +6,13 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from polytomy.atomic import PathLike, check_place
-from polytomy.data.frames import Source, is_dask
+from polytomy.data.frames import is_dask
 from polytomy.engine.sampling import Progress
 from polytomy.errors import ConvergenceWarning, PolytomyError, require
 from polytomy.model.sample import Sample, Specification, prepare
 from polytomy.posterior import storage
 from polytomy.posterior.fitted import Fitted
+from polytomy.posterior.given import Given
 from polytomy.posterior.inference import Options, fit_sample
 from polytomy.version import __version__
 
@@ -30,7 +31,7 @@ def run(
         )
     for message in fitted.warnings:
         warnings.warn(message, ConvergenceWarning, stacklevel=3)
-    return replace(fitted, source=Source.of(data))
+    return replace(fitted, source=Given.of(data))
 
 
 def _cached(

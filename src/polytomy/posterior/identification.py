@@ -16,6 +16,7 @@ from polytomy.model.model import Model
 
 _FLAT_SD = 1000.0
 _UNBOUNDED_SD = 25.0  # in log odds per standard deviation
+_WIDENED = 3.0  # times the sd under the fit's own prior
 _SUSPECT_SHARE = 0.01  # of the precision in some direction, that comes from the prior
 _FAR_FROM_ZERO = 300  # sds
 _MOST_PROBED = 700  # parameters; the probe costs a dozen factorisations
@@ -68,11 +69,11 @@ def unbounded_terms(model: Model, nodes: list[tuple[Likelihood, NormalPrior, Sam
             sd=np.where(chosen, _FLAT_SD, prior.sd),
             scale_of=np.where(chosen, 0, prior.scale_of),
         )
-        own = _loose(model, likelihood.curvature(np.zeros((1, likelihood.parameters))), flat, sampler.scales)
+        own = _loose(model, likelihood.curvature(np.zeros((1, likelihood.parameters))), flat, sampler)
         redundant |= own
         if len(sampler.mode.curvature.dense) <= _MOST_PROBED:
             mode = find_mode(likelihood, flat, sampler.scales, sampler.mode.position, tolerance=1e-4)
-            separated |= _loose(model, mode.curvature, flat, sampler.scales) & ~own
+            separated |= _loose(model, mode.curvature, flat, sampler) & ~own
     notes = []
     if redundant.any():
         notes.append(
@@ -95,9 +96,22 @@ def _prior_share(model: Model, prior: NormalPrior, sampler: Sampler) -> float:
     return float(np.linalg.norm(factor @ prior.leading_precision(scales)[0] @ factor.T))
 
 
-def _loose(model: Model, curvature: Curvature, prior: NormalPrior, scales: np.ndarray) -> np.ndarray:
+def _loose(model: Model, curvature: Curvature, prior: NormalPrior, sampler: Sampler) -> np.ndarray:
+    """The reported coefficients that the flat prior leaves wide.
+
+    Centring spreads one empty cell over the standardised intercept, so the raw coefficient must have widened too.
+    """
     fixed = model.design.fixed
-    factor = Whitening.of(curvature, prior, scales).dense[0]
-    factor = factor.reshape(len(factor), -1, prior.logits)[:, : fixed.count]
-    standardised = np.tensordot(fixed.conversion("standardized"), factor, axes=(1, 1))
-    return (standardised**2).sum(axis=1).max(axis=1) > _UNBOUNDED_SD**2
+
+    def sds(whitening: Whitening, form: str) -> np.ndarray:
+        factor = whitening.dense[0]
+        factor = factor.reshape(len(factor), -1, prior.logits)[:, : fixed.count]
+        return np.linalg.norm(np.tensordot(fixed.conversion(form), factor, axes=(1, 1)), axis=1)
+
+    flat = Whitening.of(curvature, prior, sampler.scales)
+    wide = sds(flat, "standardized") > _UNBOUNDED_SD
+    # Each raw coefficient's sd if every standardised one had an sd of one.
+    unit = np.linalg.norm(np.linalg.solve(fixed.conversion("standardized").T, fixed.to_raw.T), axis=0)[:, None]
+    raw = sds(flat, "raw")
+    widened = raw > _WIDENED * sds(sampler.mode.whitening, "raw")
+    return np.any((raw > _UNBOUNDED_SD * unit) | (wide & widened), axis=1)

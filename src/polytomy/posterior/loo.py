@@ -13,7 +13,7 @@ from polytomy.errors import PolytomyError, plural
 from polytomy.model.sample import Sample
 from polytomy.posterior.fitted import Fitted
 from polytomy.posterior.inference import refit
-from polytomy.posterior.observations import Observations
+from polytomy.posterior.observations import LEAST_LIKELIHOOD, Observations
 
 FOLDS = 10
 _MOST_REFITS = 20
@@ -37,45 +37,71 @@ class Loo:
         return "\n".join([head, *(f"Note: {note}" for note in self.notes)])
 
 
+@dataclass(frozen=True)
+class HeldOut:
+    """Each row's log probability of its own category, from a posterior that did not see it."""
+
+    scores: np.ndarray
+    guesses: np.ndarray  # the most likely category, if it was asked for
+    pareto_k: np.ndarray
+    fitted_score: float  # the sum of the same, in sample
+    notes: list[str]
+
+
 def loo(fitted: Fitted) -> Loo:
     sample = fitted.rows("Leave-one-out")
+    found = held_out(fitted, sample)
+    elpd, notes = float(found.scores @ sample.weights), [*found.notes, *fitted.warnings]
+    return Loo(
+        elpd, _standard_error(found.scores, sample), found.fitted_score - elpd, found.pareto_k, found.scores, notes
+    )
+
+
+def held_out(fitted: Fitted, sample: Sample, guess: bool = False) -> HeldOut:
+    """For some or all of the fitted rows. `loo` and `check` both score by this."""
     observations = Observations.of(fitted, sample)
     if sample.clusters is None:
-        inside, outside, shapes, notes = _importance(fitted, sample, observations)
-        pointwise, pareto_k = outside[observations.cell], shapes[observations.cell]
-    else:
-        inside = np.log(observations.means()[np.arange(len(observations.table)), observations.outcomes])
-        held_out, note = cross_validate(fitted, sample)
-        pointwise = np.log(held_out[np.arange(len(held_out)), fitted.model.outcomes(sample)])
-        pareto_k, notes = np.full(len(pointwise), np.nan), [note]
-    elpd = float(pointwise @ sample.weights)
-    p_loo = float(inside @ observations.weights) - elpd
-    return Loo(elpd, _standard_error(pointwise, sample), p_loo, pareto_k, pointwise, [*notes, *fitted.warnings])
+        return _importance(fitted, sample, observations, guess)
+    inside = np.log(observations.means()[np.arange(len(observations.table)), observations.outcomes])
+    probabilities, note = cross_validate(fitted, sample)
+    scores = np.log(probabilities[np.arange(len(probabilities)), fitted.model.outcomes(sample)])
+    no_shapes = np.full(len(scores), np.nan)
+    return HeldOut(scores, probabilities.argmax(axis=1), no_shapes, float(inside @ observations.weights), [note])
 
 
-def _importance(
-    fitted: Fitted, sample: Sample, observations: Observations
-) -> tuple[np.ndarray, np.ndarray, np.ndarray, list[str]]:
+def _importance(fitted: Fitted, sample: Sample, observations: Observations, guess: bool) -> HeldOut:
     def block(span: slice) -> tuple[np.ndarray, ...]:
-        likelihoods = observations.likelihoods(span)
-        return np.log(likelihoods.mean(axis=1), dtype=float), *psis.leave_one_out(likelihoods)
+        if guess:
+            draws = observations.probabilities(span)
+            likelihoods = np.maximum(draws[np.arange(len(draws)), observations.outcomes[span]], LEAST_LIKELIHOOD)
+            guesses = (draws @ (1 / likelihoods)[..., None])[..., 0].argmax(axis=1)
+        else:
+            likelihoods = observations.likelihoods(span)
+            guesses = np.zeros(len(likelihoods), int)
+        return guesses, np.log(likelihoods.mean(axis=1), dtype=float), *psis.leave_one_out(likelihoods)
 
-    inside, outside, shapes = map(np.concatenate, zip(*observations.map(block)))
-    limit = psis.reliable_k(fitted.draws.count)
-    doubtful = np.flatnonzero(shapes > limit)
-    if not len(doubtful):
-        return inside, outside, shapes, []
-    note = f"Pareto k is above {limit:.2f} for {plural(observations.weights[doubtful].sum(), 'observation')}"
-    work = len(doubtful) * len(shapes) * fitted.draws.coefficients[0, 0].size
-    if len(doubtful) > _MOST_REFITS or work > _CHEAP:
-        advice = "too costly to refit, so elpd may be too high. A narrower prior makes single rows matter less."
-        return inside, outside, shapes, [f"{note}, {advice}"]
-    for cell in doubtful:
-        row = observations.first[cell : cell + 1]
-        weights = sample.weights - (np.arange(len(sample.weights)) == row)
-        without = replace(fitted, draws=refit(fitted, weights, _REFIT_DRAWS))
-        outside[cell] = np.log(Observations.of(without, sample.take(row)).likelihoods(slice(1)).mean())
-    return inside, outside, shapes, [f"{note}, so the model was refitted without each."]
+    parts = observations.map(block, len(fitted.model.categories) if guess else 1)
+    guesses, inside, outside, shapes = map(np.concatenate, zip(*parts))
+    limit, notes = psis.reliable_k(fitted.draws.count), []
+    if len(doubtful := np.flatnonzero(shapes > limit)):
+        everyone, rows = fitted.rows("Refitting"), observations.first[doubtful]
+        places = np.searchsorted(everyone.table.rows, sample.table.rows[rows])
+        # One refit for each while that is cheap. Otherwise several are left out together, as in K-fold validation.
+        work = len(shapes) * fitted.draws.coefficients[0, 0].size
+        folds = min(len(doubtful), _MOST_REFITS if work * min(len(doubtful), _MOST_REFITS) <= _CHEAP else FOLDS)
+        for fold in range(folds):
+            own = np.arange(fold, len(doubtful), folds)
+            weights = everyone.weights - np.bincount(places[own], minlength=len(everyone.weights))
+            without = replace(fitted, draws=refit(fitted, weights, _REFIT_DRAWS if work <= _CHEAP else 1000))
+            left_out = Observations.of(without, sample.take(rows[own]))
+            means = left_out.means()[left_out.cell]
+            outside[doubtful[own]] = np.log(means[np.arange(len(own)), observations.outcomes[doubtful[own]]])
+            guesses[doubtful[own]] = means.argmax(axis=1)
+        count = plural(observations.weights[doubtful].sum(), "observation")
+        how = "each" if folds == len(doubtful) else f"them, in {folds} folds"
+        notes.append(f"Pareto k is above {limit:.2f} for {count}, so the model was refitted without {how}.")
+    cell = observations.cell
+    return HeldOut(outside[cell], guesses[cell], shapes[cell], float(inside @ observations.weights), notes)
 
 
 def cross_validate(fitted: Fitted, sample: Sample) -> tuple[np.ndarray, str]:

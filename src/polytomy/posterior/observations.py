@@ -15,6 +15,7 @@ from polytomy.posterior.probabilities import Predictor
 
 Result = TypeVar("Result")
 
+LEAST_LIKELIHOOD = 1e-30
 _BLOCK_ELEMENTS = 1 << 20
 
 
@@ -43,7 +44,7 @@ class Observations:
     def likelihoods(self, span: slice) -> np.ndarray:
         """(observations, draws): the probability of what was observed."""
         found = self.predictor.of_outcomes(self.predictor.design(self.table.take(span)), self.outcomes[span])
-        return np.maximum(found, 1e-30, out=found)
+        return np.maximum(found, LEAST_LIKELIHOOD, out=found)
 
     def probabilities(self, span: slice) -> np.ndarray:
         """(observations, categories, draws)."""

@@ -1,161 +1,195 @@
-"""Whom a question is about: `data`, `at`, `by` and `weights`, checked against the fit."""
+"""Whom a question is about: `data`, `at`, `by` and `weights`, checked against the fit.
 
-import math
-from collections.abc import Mapping, Sequence
+Every verb and picture builds a `Question`, and its rows pass `Question.vet`, whether they are here or with Dask.
+"""
+
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from polytomy import arguments
-from polytomy.data.files import Request
-from polytomy.data.frames import load, weights_in
-from polytomy.data.labels import label_text
-from polytomy.data.table import Column, Labels, Table, as_labels, is_missing
+from polytomy.data.loading import load
+from polytomy.data.request import KEY, NUMBER, Request
+from polytomy.data.table import Labels, Table, as_labels, is_missing
 from polytomy.engine.threads import spans
-from polytomy.errors import PolytomyError, listing, plural, suggestion
-from polytomy.model.coding import unseen_level
-from polytomy.model.design import combinations
+from polytomy.errors import PolytomyError, listing, plural
+from polytomy.model.coding import Marginal
 from polytomy.model.model import Model
+from polytomy.model.sample import weights_in
+from polytomy.model.screening import far_from_the_rest, no_answer_codes
 from polytomy.posterior.fitted import Fitted
-
-MOST_COMBINATIONS = 1_000_000
+from polytomy.posterior.levels import refuse_misspelt, refuse_recoded
+from polytomy.posterior.settings import conform, make_grid, with_implied
 
 
 @dataclass(frozen=True)
 class Population:
-    table: Table  # the predictors that `at` does not set, and the `by` columns
+    table: Table  # the predictors that the grid does not set, and the `by` columns
     weights: np.ndarray
     complete: np.ndarray  # rows with no missing predictor
-    grid: Table  # every combination of `at`
+    grid: Table  # every combination of `at`, with the predictors that those determine
+    at: Sequence[str] = ()  # the grid's columns that were asked for
+    by: Sequence[str] = ()
+    whom: str = ""  # the sentences that say what the averages cover
+    notes: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Question:
+    grid: Table
+    at: list[str]
     by: list[str]
-    whom: str  # in words
-    notes: list[str]
+    weights: str | None
+    averaged: bool  # as against row by row
+    predictors: list[str]  # those that come from the rows
+    request: Request
 
-    @property
-    def sentence(self) -> str:
-        return f"Averaged over {self.whom}." if self.whom else ""
+    @classmethod
+    def of(cls, fitted: Fitted, at: object = None, by: object = None, weights: object = None) -> "Question":
+        model, groups = fitted.model, arguments.names("by", by)
+        if not isinstance(weights, str | None):
+            raise PolytomyError(f"weights takes a column's name, not {type(weights).__name__}.")
+        grid = make_grid(model, at)
+        asked = list(grid.columns)
+        for name in set(groups) & set(asked):
+            raise PolytomyError(f"{name!r} is in both at and by. at sets a column, and by groups on it: choose one.")
+        if asked:
+            grid = grid.assign(with_implied(fitted, grid.columns))
+            fitted.patterns.refuse_alone(list(grid.columns))
+        predictors = [name for name in model.variables if name not in grid.columns]
+        roles = {name: model.role(name) if name in model.variables else KEY for name in (*predictors, *groups)}
+        if weights is not None and weights not in predictors:
+            roles[weights] = NUMBER
+        request = Request(roles, recoding=model.specification.recoding, new_rows=True)
+        averaged = bool(asked) or by is not None or weights is not None
+        return cls(grid, asked, groups, weights, averaged, predictors, request)
 
+    def population(self, model: Model, table: Table, mass: np.ndarray) -> Population:
+        """Some or all of the rows, not yet vetted."""
+        complete = np.ones(len(table), bool)
+        for name in self.predictors:
+            table = table.assign({name: conform(model, name, table)})
+            complete &= ~is_missing(table[name])
+        if self.weights is not None:
+            mass = weights_in(table, self.weights, "weights")
+        return Population(table, mass, complete, self.grid, self.at, self.by)
 
-def predictor_name(model: Model, name: object, argument: str) -> str:
-    if not isinstance(name, str) or name not in model.variables:
-        raise PolytomyError(
-            f"{argument} names {name!r}, which is not a predictor of this fit. {suggestion(str(name), model.variables)}"
-        )
-    return name
+    def vet(self, fitted: Fitted, given: Marginal | None, rows: int, incomplete: int) -> tuple[str, list[str]]:
+        """The guards that need all the rows at once. Returns whom an average covers, and notes.
 
+        `given` describes the complete rows, unless they are the fitted ones.
+        """
+        model, notes = fitted.model, [*fitted.warnings, *_range_notes(fitted.model, self.grid)]
+        if given is not None and rows > incomplete:
+            for name in self.predictors:
+                notes += _vet_column(model, name, *given([name]))
+            for group in model.design.groups:
+                if self.weights is not None and set(group.columns) <= set(self.predictors):
+                    refuse_recoded(group, given(group.columns)[0])
+        if moved := [name for name in self.grid.columns if name not in self.at]:
+            notes.append(f"What at determines in the fitted rows moves with it: {listing(moved)}.")
+        if incomplete:
+            ending = "the averages leave out" if self.averaged else "there is no prediction (NaN) for"
+            notes.append(f"For want of a predictor, {ending} {plural(incomplete, 'row')}.")
+        whom = self._whom(fitted, f"the {plural(rows, 'row')} given" if given else None) if self.averaged else ""
+        return whom, [*notes, *filter(None, [whom])]
 
-def setting(model: Model, name: str, values: Sequence[Any], argument: str) -> Column:
-    """Values that a user gave for a predictor, as a column of the fitted kind."""
-    levels = model.variables[name].levels
-    if not values or any(pd.isna(value) is True for value in values):
-        raise PolytomyError(f"{argument} gives no value, or a missing one, for {name!r}.")
-    if levels is None:
-        try:
-            numbers = np.asarray(pd.to_numeric(np.array(values, dtype=object)))
-            if numbers.dtype.kind in "iufb" and np.isfinite(numbers).all():
-                return numbers + 0
-        except (ValueError, TypeError):
-            pass
-        raise PolytomyError(f"{name!r} is numeric, so {argument} needs finite numbers for it, not {listing(values)}.")
-    texts = [label_text(value) for value in values]
-    labels = Labels(np.arange(len(texts), dtype=np.int32), tuple(texts))
-    return _conform(model, name, Table({name: labels}, labels.codes))
-
-
-def make_grid(model: Model, at: object) -> Table:
-    if not isinstance(at, Mapping | None):
-        raise PolytomyError(f"at takes a dict such as {{'age': [30, 60]}}, not {type(at).__name__}.")
-    given = {predictor_name(model, name, "at"): values for name, values in (at or {}).items()}
-    count = math.prod(len(values) if isinstance(values, range) else 1 for values in given.values())
-    if count <= MOST_COMBINATIONS:
-        axes = {name: setting(model, name, arguments.as_list(values), "at") for name, values in given.items()}
-        count = math.prod(map(len, axes.values()))
-    if count > MOST_COMBINATIONS:
-        raise PolytomyError(f"at has {count:,} combinations; the limit is {MOST_COMBINATIONS:,}. Use a coarser grid.")
-    rows = np.arange(count)
-    places = np.unravel_index(rows, [len(axis) for axis in axes.values()]) if axes else ()
-    return Table({name: axis[place] for (name, axis), place in zip(axes.items(), places)}, rows)
+    def _whom(self, fitted: Fitted, given: str | None) -> str:
+        specification = fitted.model.specification
+        if not given and not self.request.roles and self.at:
+            return ""
+        weights = self.weights or (None if given or not specification.survey else specification.weights)
+        whom = f"Averaged over {given or f'the {fitted.record.nobs:,} fitted observations'}"
+        whom += "." if weights is None else f", weighted by {weights!r}."
+        if outside := [name for name in self.by if name not in fitted.model.variables]:
+            whom += (
+                f" {listing(outside)} {'are' if outside[1:] else 'is'} not in the model, so these groups differ only "
+                "as their members' predictors do. For each group's own estimate, add a term for it to the formula."
+            )
+        return whom
 
 
 def gather(
-    fitted: Fitted, data: Any = None, at: object = None, by: object = None, weights: object = None
+    fitted: Fitted,
+    data: Any = None,
+    at: object = None,
+    by: object = None,
+    weights: object = None,
+    averaged: bool = False,
 ) -> Population:
-    model, grid, groups = fitted.model, make_grid(fitted.model, at), arguments.names("by", by)
-    if not isinstance(weights, str | None):
-        raise PolytomyError(f"weights takes a column's name, not {type(weights).__name__}.")
-    for name in groups:
-        if name in grid.columns:
-            raise PolytomyError(f"{name!r} is in both at and by. at sets a column, and by groups on it: choose one.")
-    predictors = [name for name in model.variables if name not in grid.columns]
-    request = _request(model, [*predictors, *groups], weights)
+    """With `averaged`, the rows are averaged over even if nothing else says so."""
+    question = Question.of(fitted, at, [] if averaged and by is None else by, weights)
     if data is not None:
-        table = load(data, request)
-        mass, whom = np.ones(len(table)), f"the {plural(len(table), 'row')} given"
-    elif not request.columns and grid.columns:
-        table, mass, whom = Table({}, np.arange(1)), np.ones(1), ""
+        table = load(data, question.request)
+        mass = np.ones(len(table))
+    elif question.at and not question.request.roles:
+        table, mass = Table({}, np.arange(1)), np.ones(1)
     else:
-        table, mass = fitted_columns(fitted, request), fitted.rows("With no data given, this").weights
-        whom = f"the {fitted.record.nobs:,} fitted observations"
-        if model.specification.survey and model.specification.weights and weights is None:
-            whom += f", weighted by {model.specification.weights!r}"
-    complete = np.ones(len(table), bool)
-    for name in predictors:
-        table = table.assign({name: _conform(model, name, table)})
-        complete &= ~is_missing(table[name])
-    if weights is not None:
-        mass, whom = weights_in(table, weights, "weights"), f"{whom}, weighted by {weights!r}"
-    notes = [*(table.notes if data is not None else ()), *fitted.warnings]
-    if data is not None or grid.columns:
-        notes += _range_notes(model, table, predictors) + _range_notes(model, grid, list(grid.columns))
-    return Population(table, mass, complete, grid, groups, whom, notes)
+        table, mass = fitted_columns(fitted, question.request), fitted.rows("With no data given, this").weights
+    population = question.population(fitted.model, table, mass)
+
+    def given(names: Sequence[str]) -> tuple[Table, np.ndarray]:
+        rows = population.table.select(names).take(population.complete)
+        return rows, np.ones(len(rows))
+
+    whom, notes = question.vet(fitted, None if data is None else given, len(table), int((~population.complete).sum()))
+    return replace(population, whom=whom, notes=[*map(str, table.notes if data is not None else ()), *notes])
 
 
 def fitted_columns(fitted: Fitted, request: Request) -> Table:
     """The fitted rows, with any columns that the model does not use fetched from the data as it was given."""
-    table = fitted.rows("With no data given, this").table
-    further = tuple(name for name in request.columns if name not in table.columns)
+    model, table = fitted.model, fitted.rows("With no data given, this").table
+    further = {name: role for name, role in request.roles.items() if name not in table.columns}
     if not further:
         return table
-    if fitted.source is None or not fitted.source.unchanged():
-        raise PolytomyError(
-            f"The fit holds only the model's own columns, not {listing(further)}. Pass the data again to use others."
-        )
-    return table.assign(load(fitted.source.data, replace(request, columns=further)).take(table.rows).columns)
-
-
-def _request(model: Model, names: Sequence[str], weights: str | None) -> Request:
-    weighting = [] if weights is None else [weights]
-    numeric = {name for name, variable in model.variables.items() if variable.levels is None}
-    return Request(
-        columns=tuple(dict.fromkeys([*names, *weighting])),
-        numeric=frozenset([*numeric, *weighting]),
-        categorical=frozenset(set(model.variables) - numeric),
-        recoding=model.specification.recoding,
-        strict_recoding=False,
+    if fitted.source is not None and fitted.source.unchanged():
+        # A lazy table may come back in another order, so the model's own columns must be found as they were fitted.
+        own = {name: model.role(name) for name in table.columns}
+        again = load(fitted.source.data, replace(request, roles=own | further))
+        if len(again) == len(table.origin.index if table.origin else ()) and _same(
+            table, again := again.take(table.rows)
+        ):
+            return table.assign(again.select(further).columns)
+    cause = "" if fitted.source is None else " The data has changed since the fit."
+    raise PolytomyError(
+        f"The fit holds only the model's own columns, not {listing(further)}.{cause} Pass the data again to use others."
     )
 
 
-def _conform(model: Model, name: str, table: Table) -> Column:
-    """Give a categorical column the fitted levels, followed by any new ones that only a group term will see."""
-    known = model.variables[name].levels
-    if known is None:
-        return table[name]
-    labels, levels = as_labels(table[name]), tuple(known)
-    new = (labels.codes_in(levels) < 0) & (labels.codes >= 0)
-    if new.any():
-        if any(name in factor.variables for factor in model.specification.formula.factors):
-            raise unseen_level(name, labels, new, known, table)
-        levels += tuple(dict.fromkeys(labels[new].present()))
-    return Labels(labels.codes_in(levels), levels)
+def _same(fitted: Table, again: Table) -> bool:
+    return all(
+        np.array_equal(own.codes, as_labels(again[name]).codes_in(own.levels))
+        if isinstance(own, Labels)
+        else np.array_equal(own, np.asarray(again[name]))
+        for name, own in fitted.columns.items()
+    )
 
 
-def _range_notes(model: Model, table: Table, names: Sequence[str]) -> list[str]:
+def _vet_column(model: Model, name: str, table: Table, counts: np.ndarray) -> list[str]:
+    variable, column = model.variables[name], table[name]
+    if isinstance(column, Labels):
+        refuse_misspelt(name, column.present(), variable.levels or ())
+        return []
+    notes = _range_notes(model, table.select([name]))
+    if notes and model.specification.recoding.missing.get(name) != []:
+        # The fitted range stands in for the other values, of which a few rows say little.
+        values = np.append(column, np.linspace(variable.low, variable.high, 40))
+        codes = no_answer_codes(values, np.append(counts, np.ones(40)))
+        if codes := [code for code in codes if not variable.low <= code <= variable.high]:
+            raise PolytomyError(
+                f"{far_from_the_rest(name, codes, values, np.append(counts, np.ones(40)))} Make such cells missing, "
+                "as read(path, missing=...) does. To predict at such a value, give it in at."
+            )
+    return notes
+
+
+def _range_notes(model: Model, table: Table) -> list[str]:
     notes = []
     splined = {name for f in model.specification.formula.factors if f.coding in ("bs", "cr") for name in f.variables}
-    for name in names:
-        variable, column = model.variables[name], table[name]
+    for name, column in table.columns.items():
+        variable = model.variables[name]
         if not isinstance(column, Labels) and ((column < variable.low) | (column > variable.high)).any():
             notes.append(
                 f"Some values of {name!r} lie outside the fitted range of {variable.low:g} to {variable.high:g}, so "
@@ -170,21 +204,3 @@ def check_design(model: Model, table: Table) -> None:
         unseen = model.design.unseen_levels(table)
         for span in spans(len(table), 1 << 15):
             model.design.rows(table.take(span), unseen)
-
-
-def check_strata(model: Model, table: Table) -> None:
-    """A population table that lacks some fitted group levels, and has others, has spelt them differently."""
-    for group in model.design.groups:
-        if set(group.columns) <= set(table.columns):
-            found = combinations(table, group.columns)[0]
-            new, absent = (
-                [level for level in found if level not in group.starts],
-                group.starts.keys() - set(found),
-            )
-            if new and absent and 2 * len(found) >= len(group.levels):
-                raise PolytomyError(
-                    f"The table's levels of {group.name!r} do not match the fit's: it has "
-                    f"{listing(map(':'.join, new))}, which the fit never saw, and lacks "
-                    f"{listing(map(':'.join, sorted(absent)))}. Recode one to match the other. If both are meant, "
-                    "add the lacking levels to the table with weight zero."
-                )

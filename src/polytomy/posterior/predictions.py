@@ -1,5 +1,6 @@
 """Probabilities row by row or averaged, and simulated outcomes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,12 +11,11 @@ import pandas as pd
 from polytomy.arguments import seed_number, whole_number
 from polytomy.data.table import Table
 from polytomy.engine.threads import parallel_map, spans
-from polytomy.errors import plural
 from polytomy.model import limits
-from polytomy.posterior.answer import Answer
-from polytomy.posterior.averaging import averager_for, make_predictor
+from polytomy.posterior.answer import Answer, Block
+from polytomy.posterior.averaging import Averager, averager_for, make_predictor
 from polytomy.posterior.fitted import Draws, Fitted
-from polytomy.posterior.population import Population, check_design, check_strata, gather
+from polytomy.posterior.population import Population, check_design, gather
 from polytomy.posterior.probabilities import Predictor
 
 _BLOCK_ELEMENTS = 1 << 20
@@ -41,8 +41,6 @@ class DistinctRows:
         predictor, notes = make_predictor(fitted, len(table), model.design.unseen_levels(table))
         place = np.full(len(complete), -1)
         place[complete] = inverse
-        if not complete.all():
-            notes.append(f"{plural((~complete).sum(), 'row')} with a missing predictor got no prediction (NaN).")
         return cls(table, place, predictor, [*population.notes, *notes])
 
     def spans(self) -> list[slice]:
@@ -53,59 +51,42 @@ class DistinctRows:
         """(rows, categories, draws)."""
         return self.predictor.by_row(self.predictor.design(self.table.take(span)))
 
+    def block(self, span: slice) -> np.ndarray:
+        return self.draws(span).reshape(-1, self.predictor.draws.count)
+
     def means(self) -> np.ndarray:
-        """(rows, categories)."""
+        """(rows * categories,)."""
         chunks = spans(len(self.table), min(4096, max(len(self.table) // 2, 128)))
         parts = parallel_map(lambda span: self.predictor.means(self.predictor.design(self.table.take(span))), chunks)
-        return np.concatenate([np.empty((0, len(self.predictor.model.categories))), *parts])
-
-
-def predict(fitted: Fitted, data: Any = None, at: object = None, by: object = None, weights: object = None) -> Answer:
-    population = gather(fitted, data, at, by, weights)
-    if not population.grid.columns and by is None and weights is None:
-        return _row_by_row(fitted, population)
-    if data is not None and weights is not None:
-        check_strata(fitted.model, population.table.take(population.complete))
-    return averaged(fitted, population)
+        return np.concatenate([np.empty((0, len(self.predictor.model.categories))), *parts]).ravel()
 
 
 def averaged(fitted: Fitted, population: Population) -> Answer:
-    categories, count = fitted.model.categories, fitted.draws.count
-    averager, notes = averager_for(population, fitted.model)
+    categories, averager = fitted.model.categories, averager_for(population, fitted.model)
     predictor, new = averager.predictor(fitted)
-
-    def block(cells: slice) -> np.ndarray:
-        return averager.probabilities(predictor, cells).reshape(-1, count)
-
     keys = averager.keys(len(categories)) | {"outcome": list(categories) * len(averager)}
-    blocks = [partial(block, cells) for cells in averager.spans(len(categories) * count)]
-    answer = Answer("predictions", _title(fitted), keys, blocks, fitted.draws.shape, notes=[*new, *notes])
-    return replace(answer, whom=population.sentence, cell_weights=averager.totals).settled(len(answer))
+    blocks = [partial(_block, averager, predictor, own) for own in averager.spans(len(categories) * fitted.draws.count)]
+    answer = _answer(fitted, keys, blocks, [*new, *population.notes])
+    return replace(answer, whom=population.whom, cell_weights=averager.totals).settled(len(answer))
 
 
-def _title(fitted: Fitted) -> str:
-    return f"Probability of {fitted.model.outcome}"
+def _block(averager: Averager, predictor: Predictor, cells: slice) -> np.ndarray:
+    return averager.probabilities(predictor, cells).reshape(-1, predictor.draws.count)
 
 
-def _row_by_row(fitted: Fitted, population: Population) -> Answer:
+def _answer(fitted: Fitted, keys: dict[str, Any], blocks: Sequence[Block], notes: list[str]) -> Answer:
+    title = f"Probability of {fitted.model.quoted(fitted.model.outcome)}"
+    return Answer("predictions", title, keys, blocks, fitted.draws.shape, notes=notes, titles=fitted.model.titles)
+
+
+def row_by_row(fitted: Fitted, population: Population) -> Answer:
     categories, rows = fitted.model.categories, DistinctRows.of(fitted, population)
     size, place = len(categories), rows.place[:, None]
     index = population.table.index().to_flat_index()
     keys = {"row": index.repeat(size), "outcome": np.tile(np.array(categories, dtype=object), len(index))}
-
-    def block(span: slice) -> np.ndarray:
-        return rows.draws(span).reshape(-1, fitted.draws.count)
-
-    return Answer(
-        "predictions",
-        _title(fitted),
-        keys,
-        [partial(block, span) for span in rows.spans()],
-        fitted.draws.shape,
-        take=np.where(place < 0, -1, place * size + np.arange(size)).ravel(),
-        notes=rows.notes,
-        quick_means=lambda: rows.means().ravel(),
-    )
+    answer = _answer(fitted, keys, [partial(rows.block, span) for span in rows.spans()], rows.notes)
+    take = np.where(place < 0, -1, place * size + np.arange(size)).ravel()
+    return replace(answer, take=take, quick_means=rows.means)
 
 
 def simulate(

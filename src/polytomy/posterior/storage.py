@@ -5,7 +5,7 @@ import io
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from polytomy.atomic import PathLike, as_path, write_whole
 from polytomy.data.table import Labels, Origin, Table
 from polytomy.errors import PolytomyError, require
 from polytomy.model.model import Model
+from polytomy.model.patterns import Patterns
 from polytomy.model.sample import Sample
 from polytomy.model.survey import Clusters
 from polytomy.posterior import stored_index
@@ -41,7 +42,10 @@ def save(fitted: Fitted, path: PathLike, data: bool = True) -> None:
     netcdf = require("h5netcdf", "save", "Saving a fit")
     rows, arrays = pack_sample(fitted.sample) if data and fitted.sample else (None, {})
     record = asdict(fitted.record) | ({} if rows else {"fingerprint": None})
-    arrays["description"] = as_bytes({"model": fitted.model.to_plain(), "record": record, "rows": rows})
+    description: dict[str, Any] = {"model": fitted.model.to_plain(), "record": record, "rows": rows}
+    if not rows:
+        description["patterns"] = fitted.patterns.to_plain(fitted.record.nobs)
+    arrays["description"] = as_bytes(description)
     arrays["coefficients"] = fitted.draws.coefficients
     if fitted.draws.scales.size:
         arrays["scales"] = fitted.draws.scales
@@ -118,7 +122,17 @@ def load(path: PathLike) -> Fitted:
         model, coefficients = Model.from_plain(description["model"]), arrays["coefficients"]
         scales = arrays.get("scales", np.empty((*coefficients.shape[:2], len(model.tree.nodes), 0)))
         sample = description["rows"] and _unpack_sample(description["rows"], arrays)
-        return Fitted(model, Draws(coefficients, scales), Record(**description["record"]), sample)
+        fitted = Fitted(model, Draws(coefficients, scales), Record(**description["record"]), sample)
+        return fitted if sample else replace(fitted, kept_patterns=_patterns(model, description))
+
+
+def _patterns(model: Model, description: dict[str, Any]) -> Patterns:
+    if "patterns" in description:
+        return Patterns.from_plain(description["patterns"])
+    # A file without them still shows which numbers have two values: those are scaled by their range.
+    spreads = {factor.bare: own.spread for factor, own in zip(model.design.formula.factors, model.design.codings)}
+    ends = {name: [own.low, own.high] for name, own in model.variables.items() if own.levels is None}
+    return Patterns({name: own for name, own in ends.items() if spreads.get(name) == own[1] - own[0]})
 
 
 def pack_sample(sample: Sample) -> tuple[dict[str, Any], Arrays]:

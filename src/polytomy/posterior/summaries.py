@@ -6,43 +6,55 @@ COLUMNS = ("mean", "sd", "median", "lower", "upper")
 
 
 def summarise(draws: np.ndarray, level: float, interval: str) -> np.ndarray:
-    """(quantities, COLUMNS), over the draws that are not NaN."""
+    """(quantities, COLUMNS). Infinite draws count in the median and the interval, but not in the mean or the sd."""
     ordered = np.sort(draws, axis=1)
-    partial = np.flatnonzero(np.isnan(ordered[:, -1]))
     with np.errstate(over="ignore", invalid="ignore"):  # odds can pass the largest float
-        result = _summarise_sorted(ordered, level, interval)
-    for row in partial:
-        kept = ordered[row][~np.isnan(ordered[row])]
-        result[row] = _summarise_sorted(kept[None], level, interval)[0] if len(kept) > 1 else np.nan
-    return result
+        mean, sd = _moments(ordered)
+        lower, upper = _shortest(ordered, level) if interval == "hdi" else _equal_tails(ordered, level)
+        for row in np.flatnonzero(np.isinf(ordered[:, [0, -1]]).any(axis=1)):
+            kept = ordered[row][np.isfinite(ordered[row])]
+            mean[row : row + 1], sd[row : row + 1] = _moments(kept[None]) if len(kept) > 1 else (np.nan, np.nan)
+            if not np.isfinite(upper[row] - lower[row]):  # no interval is shorter than another
+                lower[row : row + 1], upper[row : row + 1] = _equal_tails(ordered[row : row + 1], level)
+        return np.column_stack([mean, sd, _quantile(ordered, 0.5), lower, upper])
+
+
+def summarise_ratios(draws: np.ndarray, level: float, interval: str) -> np.ndarray:
+    """The median, the interval and the mode of the logs, exponentiated: so they agree with the log odds."""
+    logs = np.log(np.maximum(draws, np.finfo(float).tiny))
+    return np.exp(np.column_stack([summarise(logs, level, interval)[:, 2:], modes(logs)]))
 
 
 def means(draws: np.ndarray) -> np.ndarray:
-    result = draws.mean(axis=1, dtype=float)
-    for row in np.flatnonzero(np.isnan(result)):
-        kept = draws[row][~np.isnan(draws[row])]
+    with np.errstate(invalid="ignore"):
+        result = draws.mean(axis=1, dtype=float)
+    for row in np.flatnonzero(~np.isfinite(result)):
+        kept = draws[row][np.isfinite(draws[row])]
         result[row] = kept.mean() if len(kept) > 1 else np.nan
     return result
 
 
-def _summarise_sorted(ordered: np.ndarray, level: float, interval: str) -> np.ndarray:
-    size = ordered.shape[1]
-    mean = ordered.mean(axis=1, dtype=float)
-    deviations = ordered - mean[:, None].astype(ordered.dtype)
-    sd = np.sqrt(np.vecdot(deviations, deviations) / (size - 1))
-    if interval == "eti":
-        lower, upper = _quantile(ordered, (1 - level) / 2), _quantile(ordered, (1 + level) / 2)
-    else:
-        span, rows = int(level * size), np.arange(len(ordered))
-        start = (ordered[:, span:] - ordered[:, : size - span]).argmin(axis=1)
-        lower, upper = ordered[rows, start], ordered[rows, start + span]
-    return np.column_stack([mean, sd, _quantile(ordered, 0.5), lower, upper])
+def _moments(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    mean = draws.mean(axis=1, dtype=float)
+    deviations = draws - mean[:, None].astype(draws.dtype)
+    return mean, np.sqrt(np.vecdot(deviations, deviations) / (draws.shape[1] - 1))
+
+
+def _equal_tails(ordered: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    return _quantile(ordered, (1 - level) / 2), _quantile(ordered, (1 + level) / 2)
+
+
+def _shortest(ordered: np.ndarray, level: float) -> tuple[np.ndarray, np.ndarray]:
+    size, rows = ordered.shape[1], np.arange(len(ordered))
+    span = int(level * size)
+    start = (ordered[:, span:] - ordered[:, : size - span]).argmin(axis=1)
+    return ordered[rows, start], ordered[rows, start + span]
 
 
 def _quantile(ordered: np.ndarray, share: float) -> np.ndarray:
     rank, fraction = divmod(share * (ordered.shape[1] - 1), 1)
     low, high = ordered[:, int(rank)], ordered[:, min(int(rank) + 1, ordered.shape[1] - 1)]
-    return low + fraction * (high - low)
+    return np.where(np.isinf(low) | np.isinf(high), high if fraction > 0.5 else low, low + fraction * (high - low))
 
 
 def densities(draws: np.ndarray, points: int = 256) -> tuple[np.ndarray, np.ndarray]:

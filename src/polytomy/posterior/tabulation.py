@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from polytomy import arguments
-from polytomy.data.files import Request
-from polytomy.data.frames import load, weights_in
 from polytomy.data.labels import label_text
+from polytomy.data.loading import load
 from polytomy.data.recoding import Recoding
+from polytomy.data.request import KEY, LABELS, NUMBER, Request
 from polytomy.data.table import Labels, Table, as_labels, is_missing, shown
 from polytomy.errors import PolytomyError
 from polytomy.model import limits
+from polytomy.model.sample import weights_in
 from polytomy.posterior.answer import key_name
 from polytomy.posterior.fitted import Fitted
 from polytomy.posterior.population import fitted_columns
@@ -23,20 +24,22 @@ MISSING = "(missing)"
 
 def tabulate_data(
     data: Any, outcome: str, by: object, width: object, weights: str | None, recoding: Recoding
-) -> tuple[pd.DataFrame, list[str]]:
+) -> pd.DataFrame:
     if not isinstance(outcome, str) or not isinstance(weights, str | None):
         raise PolytomyError("tabulate takes the names of columns for the outcome and the weights.")
-    groups, weighting = arguments.names("by", by), [] if weights is None else [weights]
-    columns = tuple(dict.fromkeys([outcome, *groups, *weighting]))
-    request = Request(columns, numeric=frozenset(weighting), categorical=frozenset([outcome]), recoding=recoding)
-    table = load(data, request)
+    groups, weighting = arguments.names("by", by), {} if weights is None else {weights: NUMBER}
+    table = load(data, Request(dict.fromkeys(groups, KEY) | {outcome: LABELS} | weighting, recoding=recoding))
     mass = None if weights is None else weights_in(table, weights, "weights")
-    return tabulate(table, outcome, groups, width, mass), list(table.notes)
+    result = tabulate(table, outcome, groups, width, mass)
+    result.attrs.update(notes=list(map(str, table.notes)), titles=dict(table.origin.titles if table.origin else {}))
+    return result
 
 
 def tabulate_fitted(fitted: Fitted, by: list[str], width: object) -> pd.DataFrame:
     model, weights = fitted.model, fitted.rows("tabulate()").weights
-    table = fitted_columns(fitted, Request(tuple(by), recoding=model.specification.recoding, strict_recoding=False))
+    table = fitted_columns(
+        fitted, Request(dict.fromkeys(by, KEY), recoding=model.specification.recoding, new_rows=True)
+    )
     outcomes = Labels(as_labels(table[model.outcome]).codes_in(model.categories), model.categories)
     weighted = model.specification.weights is not None
     return tabulate(table.assign({model.outcome: outcomes}), model.outcome, by, width, weights if weighted else None)

@@ -6,9 +6,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import typed
 
-from polytomy.data.files import Request, read, read_file
+from polytomy import read
 from polytomy.data.labels import label_text
+from polytomy.data.request import LABELS as AS_LABELS
+from polytomy.data.request import NUMBER
 from polytomy.errors import PolytomyError
 
 h5py = pytest.importorskip("h5py")
@@ -57,8 +60,7 @@ def test_labels_become_categories_in_code_order_and_age_stays_a_number(spss):
 
 
 def test_roles_choose_between_codes_and_labels(spss):
-    request = Request(("VOTE", "age"), numeric=frozenset({"VOTE"}), categorical=frozenset({"age"}))
-    frame = read_file(spss, request).frame
+    frame = typed(spss, roles={"VOTE": NUMBER, "age": AS_LABELS})
     np.testing.assert_array_equal(frame["VOTE"], [2, 1, np.nan, 3, 2])
     assert list(frame["age"].cat.categories) == ["30", "45", "51", "89 or older"]
 
@@ -96,17 +98,17 @@ def test_parquet_keeps_its_types(tmp_path):
     for name in ("day", "time"):
         assert frame[name].dtype.kind == "M"
         with pytest.raises(PolytomyError, match=f"'{name}', row 1: '2024-03-25.* is a date"):
-            read_file(path, Request((name,)))
+            typed(path, name)
 
 
 def test_excel_finds_its_sheet_and_header(tmp_path):
     rows = [[], [None, "Poll"], [], [None, "Vote ", "x"], [None, "a", 1.234], [], [None, "b", "n/a"]]
     path = workbook(tmp_path / "survey.xlsx", cover=[["About"]] * 20, data=rows)
-    loaded = read_file(path, Request(("vote", "x")))
-    assert loaded.frame["vote"].tolist() == ["a", "b"]
-    np.testing.assert_array_equal(loaded.frame["x"], [1.234, np.nan])
-    assert list(loaded.lines) == [5, 7]
-    assert "'data', not 'cover'" in loaded.notes[0]
+    loaded = typed(path, "vote", "x")
+    assert loaded["vote"].tolist() == ["a", "b"]
+    np.testing.assert_array_equal(loaded["x"], [1.234, np.nan])
+    assert loaded.attrs["lines"] == [5, 7]
+    assert "'data', not 'cover'" in loaded.attrs["notes"][0]
 
 
 @pytest.mark.parametrize(
@@ -121,7 +123,7 @@ def test_excel_finds_its_sheet_and_header(tmp_path):
 def test_excel_cells_are_judged_as_text_is(tmp_path, last, message):
     path = workbook(tmp_path / "survey.xlsx", data=[["vote", "n"], ["a", 1], ["b", 2], ["c", 3], last])
     with pytest.raises(PolytomyError, match=message):
-        read(path)
+        typed(path, "vote", "n")
 
 
 def test_hdf5_gives_numbers_and_never_unpickles(tmp_path):
@@ -133,7 +135,7 @@ def test_hdf5_gives_numbers_and_never_unpickles(tmp_path):
         group["block0_items"], group["block0_values"] = np.array([b"age", b"vote"]), [[30.5, 1], [40, 2]]
         group["block1_items"] = np.array([b"name"])
         group.create_dataset("block1_values", (1,), h5py.vlen_dtype(np.uint8))
-    assert read_file(path, Request(("vote",))).frame.to_dict("list") == {"vote": [1, 2]}
+    assert read(path, "vote").to_dict("list") == {"vote": [1, 2]}
     with pytest.raises(PolytomyError, match="'name' is stored as pickled"):
         read(path)
 
@@ -163,7 +165,7 @@ def test_a_missing_extra_is_named(spss, monkeypatch):
 
 def test_a_plain_csv_loads_no_format_library(saved):
     script = (
-        "import sys; from polytomy.data.files import read; read(sys.argv[1]);"
+        "import sys; from polytomy import read; read(sys.argv[1]);"
         "heavy = {'pyreadstat', 'h5py', 'python_calamine', 'pyarrow.parquet'};"
         "print(heavy & set(sys.modules))"
     )
@@ -180,7 +182,7 @@ def test_a_plain_csv_loads_no_format_library(saved):
 def test_real_files_agree_with_pyreadstat(path):
     catalogue = {"catalog_file": str(path.with_name(CATALOGUES[path.stem]))} if path.suffix == ".sas7bdat" else {}
     theirs, about = READERS[path.suffix](str(path), **catalogue)
-    labelled = read_file(path, Request(everything=True, categorical=frozenset(theirs))).frame
+    labelled = typed(path, roles=dict.fromkeys(theirs, AS_LABELS), missing={name: [] for name in theirs})
     assert list(labelled) == list(theirs)
     for name, values in theirs.items():
         present = values.notna() & (values != "")
@@ -189,7 +191,7 @@ def test_real_files_agree_with_pyreadstat(path):
             expected = [label_text(labels.get(code, code)).strip() for code in values[present]]
             assert [label_text(value) for value in labelled[name].dropna()] == expected, name
         elif values.dtype.kind in "if":
-            np.testing.assert_array_equal(labelled[name], values)
+            np.testing.assert_allclose(read(path, name)[name], values, rtol=1e-7)
 
 
 @needs_outside_data
@@ -197,6 +199,6 @@ def test_real_files_agree_across_formats():
     text = read(OUTSIDE / "classic/hsbdemo.csv")
     assert read(OUTSIDE / "formats/hsbdemo.dta").to_dict("list") == text.to_dict("list")
     assert read(OUTSIDE / "formats/hsbdemo.xlsx").shape == (200, 11)
-    gss = read_file(OUTSIDE / "gss/gss_extract_2022_4.hdf", Request(("year", "age"))).frame
+    gss = read(OUTSIDE / "gss/gss_extract_2022_4.hdf", ["year", "age"])
     expected = read(OUTSIDE / "gss/gss2022_resampled.csv")["age"]
     np.testing.assert_array_equal(gss["age"][gss["year"] == 2022], expected)

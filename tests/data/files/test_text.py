@@ -9,8 +9,10 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import typed
 
-from polytomy.data.files import Request, read, read_file
+from polytomy import read
+from polytomy.data.files import File
 from polytomy.errors import PolytomyError
 
 CLEAN = "vote,age,income\nPeña,34,1200.5\nNone,51,980.25\nOther,29,45000\nPeña,62,0.5\n"
@@ -22,7 +24,7 @@ EXPECTED = pd.DataFrame(
         "income": [1200.5, 980.25, 45000, 0.5],
     }
 )
-ALL = Request(("vote", "age", "income"))
+ALL = ("vote", "age", "income")
 SAVED_AS = {
     "clean": CLEAN,
     "tabs": CLEAN.replace(",", "\t"),
@@ -55,10 +57,10 @@ SAVED_AS = {
 }
 
 
-@pytest.mark.parametrize("request_", [ALL, Request(everything=True)], ids=["fit", "read"])
+@pytest.mark.parametrize("reader", [lambda path: typed(path, *ALL), read], ids=["fit", "read"])
 @pytest.mark.parametrize("content", SAVED_AS.values(), ids=SAVED_AS)
-def test_a_file_as_people_save_it_gives_the_clean_result(saved, content, request_):
-    pd.testing.assert_frame_equal(read_file(saved(content), request_).frame, EXPECTED)
+def test_a_file_as_people_save_it_gives_the_clean_result(saved, content, reader):
+    pd.testing.assert_frame_equal(reader(saved(content)), EXPECTED)
 
 
 @pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
@@ -96,20 +98,20 @@ def test_the_only_accent_may_come_late(saved, encoding):
 
 def test_a_file_large_enough_to_be_parsed_in_parallel(saved):
     header, rows = SEMICOLONS.split("\n", 1)
-    loaded = read_file(saved(f"Poll;;\n{header}\n{rows * 100_000}".replace("\n", "\r\n")), ALL)
-    assert loaded.lines == range(3, 400_003)
-    pd.testing.assert_frame_equal(loaded.frame.iloc[-4:].reset_index(drop=True), EXPECTED)
+    loaded = typed(saved(f"Poll;;\n{header}\n{rows * 100_000}".replace("\n", "\r\n")), *ALL)
+    assert loaded.attrs["lines"] == list(range(3, 400_003))
+    pd.testing.assert_frame_equal(loaded.iloc[-4:].reset_index(drop=True), EXPECTED)
 
 
 def test_lines_are_the_rows_of_the_file(saved):
-    loaded = read_file(saved("Poll\n\nid,vote,age\n1,a,30\n\n2,,\n3,b,40\n"), Request(("vote", "age")))
-    assert list(loaded.lines) == [4, 6, 7]
-    assert loaded.frame["age"].isna().tolist() == [False, True, False]
+    loaded = typed(saved("Poll\n\nid,vote,age\n1,a,30\n\n2,,\n3,b,40\n"), "vote", "age")
+    assert loaded.attrs["lines"] == [4, 6, 7]
+    assert loaded["age"].isna().tolist() == [False, True, False]
 
 
 def test_names_match_in_any_case_and_only_wanted_columns_are_judged(saved):
     path = saved("VOTE , Age,x,x,weight\na,30,1,oops,2\nb,40,inf,2,3\n")
-    frame = read_file(path, Request(("vote", "age", "Weight"))).frame
+    frame = typed(path, "vote", "age", "Weight")
     assert list(frame) == ["vote", "age", "Weight"]
 
 
@@ -156,7 +158,7 @@ REFUSED = {
 @pytest.mark.parametrize(("content", "message"), REFUSED.values(), ids=REFUSED)
 def test_a_doubtful_file_is_refused_by_name(saved, content, message):
     with pytest.raises(PolytomyError, match=f"survey.csv: .*{message}"):
-        read_file(saved(content), ALL)
+        typed(saved(content), *ALL)
 
 
 def test_a_path_is_a_local_file(saved, tmp_path):
@@ -199,30 +201,32 @@ def random_dialect(frame, chance):
     quoting = chance.choice([csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
     csv.writer(text, delimiter=separator, quoting=quoting, lineterminator="\n").writerows([*titles, list(frame), *rows])
     lines = text.getvalue().replace("\n", chance.choice(["\n", "\r\n", "\r"]))
-    return lines.encode(chance.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"]))
+    # Grouped whole numbers such as 1,135 show no decimal mark of their own.
+    return lines.encode(chance.choice(["utf-8", "utf-8-sig", "utf-16", "cp1252"])), decimal if grouping else None
 
 
 def test_a_random_table_in_a_random_dialect_reads_back_the_same(saved):
     for seed in range(150):
         chance = random.Random(seed)
         frame = random_table(chance)
-        request = chance.choice([Request(tuple(frame)), Request(everything=True)])
-        loaded = read_file(saved(random_dialect(frame, chance)), request)
-        pd.testing.assert_frame_equal(loaded.frame, frame, obj=f"seed {seed}")
+        content, decimal = random_dialect(frame, chance)
+        file = File.of(path := saved(content), decimal=decimal)
+        loaded = typed(file, *frame, missing={"vote": []}) if chance.random() < 0.5 else read(path, decimal=decimal)
+        pd.testing.assert_frame_equal(loaded, frame, obj=f"seed {seed}")
 
 
 @pytest.mark.parametrize("negative", ["({})", "{}-", "{}*"])
 def test_numbers_amid_signs_never_become_categories(saved, negative):
     cells = [negative.format(value) for value in (0.5, 1.5, 2.5)] + ["0.5"]
     with pytest.raises(PolytomyError, match="row 2.*is not a number"):
-        read_file(saved("y,x\n" + "".join(f"a,{cell}\n" for cell in cells)), Request(("y", "x")))
+        typed(saved("y,x\n" + "".join(f"a,{cell}\n" for cell in cells)), "y", "x")
 
 
 def test_bands_stay_categories(saved):
-    frame = read_file(saved("y,x\na,<18\na,18-64\nb,65+\n"), Request(("y", "x"))).frame
+    frame = typed(saved("y,x\na,<18\na,18-64\nb,65+\n"), "y", "x")
     assert set(frame["x"]) == {"<18", "18-64", "65+"}
 
 
 def test_a_header_alone_is_named_when_few_columns_are_wanted(saved):
     with pytest.raises(PolytomyError, match="no rows"):
-        read_file(saved("a,b,c,d\n"), Request(("b", "d")))
+        typed(saved("a,b,c,d\n"), "b", "d")

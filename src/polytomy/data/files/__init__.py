@@ -1,70 +1,103 @@
-"""Files as survey analysts have them -> typed columns.
-
-A reader for each format gives a `Table` of the wanted columns as they are stored. `columns.py` then
-types and recodes each one, in the same way for every format.
-"""
+"""Files as survey analysts have them. Each format's reader gives the wanted columns untyped, as a `Source`."""
 
 import importlib
 import os
+import re
+import shutil
+import tempfile
+import zipfile
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
-import pandas as pd
+from polytomy.data.files.file import NOT_A_TABLE, File, naming, reading_as
+from polytomy.data.request import Request, Source
+from polytomy.errors import PolytomyError, listing, suggestion
 
-from polytomy.data.files.columns import finish_table
-from polytomy.data.files.request import Loaded, Request, Table
-from polytomy.data.recoding import Recoding
-from polytomy.errors import PolytomyError, suggestion
-
-__all__ = ["Loaded", "Request", "read", "read_file"]
+__all__ = ["File", "file_source", "naming"]
 
 # Reader module -> suffixes. Any other file is taken for delimited text.
-READERS = {
+_READERS = {
     "excel": (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"),
     "parquet": (".parquet", ".pq"),
     "hdf5": (".hdf", ".hdf5", ".h5"),
     "statistical": (".dta", ".sav", ".zsav", ".por", ".sas7bdat", ".xpt", ".sas7bcat"),
 }
+_COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "lzma"}
+_FROM_R = "This is R's own format. In R, write the data with write.csv(), haven::write_dta() or arrow::write_parquet()."
+_UNREADABLE = dict.fromkeys((".rds", ".rda", ".rdata"), _FROM_R) | {
+    **dict.fromkeys((".pkl", ".pickle"), f"This is a pickle, which could run code if it were loaded. {NOT_A_TABLE}"),
+    **dict.fromkeys((".qsf", ".sps", ".do", ".dct"), f"This file describes a survey, and holds no data. {NOT_A_TABLE}"),
+    **dict.fromkeys((".7z", ".rar", ".tar", ".tgz"), "This is an archive that must be unpacked first."),
+}
+_SIGNATURES = {
+    rb"PK\x03\x04": "an Excel workbook (.xlsx) or a zip archive (.zip)",
+    rb"\xd0\xcf\x11\xe0": "an Excel workbook (.xls)",
+    rb"PAR1\x15": "a Parquet file (.parquet)",
+    rb"<stata_dta>": "a Stata file (.dta)",
+    rb"\$FL[23]": "an SPSS file (.sav)",
+    rb"HEADER RECORD\*": "a SAS transport file (.xpt)",
+    rb"\x89HDF": "an HDF5 file (.h5)",
+    rb"\x1f\x8b": "compressed (.gz)",
+    rb"ARROW1": "an Arrow or Feather file, which pandas.read_feather opens",
+}
 
 
-def read(
-    path: str | os.PathLike[str], labels: Any = None, missing: Any = None, encoding: str | None = None
-) -> pd.DataFrame:
-    """Read a CSV, Excel, Parquet, Stata, SPSS, SAS or pandas HDF5 file.
-
-    `labels={"vote": {1: "Biden", 2: "Trump"}}` turns codes into categories; codes left out become missing.
-    `missing={"age": [98, 99]}` makes codes or words missing. `encoding` names the encoding of the text.
-    Whatever was skipped or made missing is told in `frame.attrs["notes"]`.
-    """
-    loaded = read_file(path, Request(everything=True, recoding=Recoding.of(labels, missing, encoding)))
-    loaded.frame.attrs["notes"] = loaded.notes
-    return loaded.frame
-
-
-def read_file(path: str | os.PathLike[str], request: Request) -> Loaded:
-    if not isinstance(path, str | os.PathLike):
-        raise PolytomyError(f"Expected the path of a file, not a {type(path).__name__}.")
-    if "://" in str(path):
-        raise PolytomyError(f"{str(path)!r} is a web address. Download the file and give its path.")
-    try:
-        return finish_table(_read_table(Path(os.path.expanduser(path)), request), request)
-    except PolytomyError as error:
-        raise PolytomyError(f"{path}: {error}") from error.__cause__
-    except OSError as error:
-        raise PolytomyError(f"{path}: The file cannot be opened ({error.strerror or error}).") from error
-
-
-def _read_table(path: Path, request: Request) -> Table:
+def file_source(file: File, request: Request) -> Source:
+    path, suffix = file.path, file.path.suffix.lower()
     if path.is_dir():
         raise PolytomyError("This is a folder. Give the path of a file in it.")
     if not path.exists():
         beside = sorted(os.listdir(path.parent)) if path.parent.is_dir() else []
-        hint = suggestion(path.name, beside) if beside else "Check the folder's name."
-        raise PolytomyError(f"There is no such file. {hint}")
+        raise PolytomyError(
+            f"There is no such file. {suggestion(path.name, beside) if beside else 'Check its folder.'}"
+        )
+    if suffix in _UNREADABLE:
+        raise PolytomyError(_UNREADABLE[suffix])
     if path.is_file() and path.stat().st_size == 0:
         raise PolytomyError("The file is empty. Save or download it again.")
-    reader = next((name for name, suffixes in READERS.items() if path.suffix.lower() in suffixes), "text")
-    table: Table = importlib.import_module(f"{__name__}.{reader}").read_table(path, request)
-    if not len(table.lines):
+    if suffix in (".zip", *_COMPRESSIONS) or not path.is_file():
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+            return file_source(replace(file, path=_unpacked(path, Path(folder))), request)
+    reader = next((name for name, suffixes in _READERS.items() if suffix in suffixes), "text")
+    if file.sheet is not None and reader != "excel":
+        raise PolytomyError("sheet= is for workbooks, and this file has no sheets.")
+    if file.skip and reader not in ("excel", "text"):
+        raise PolytomyError("skip= is for text files and workbooks. Here, drop the rows from the data frame.")
+    if reader == "text":
+        _refuse_other_formats(path)
+    source: Source = importlib.import_module(f"{__name__}.{reader}").read_source(file, request)
+    if not len(source.lines):
         raise PolytomyError("The file has column names but no rows. Export it again with its data.")
-    return table
+    if file.decimal:
+        source.columns = {
+            place: replace(own, decimal=file.decimal, decimal_is_stated=True) for place, own in source.columns.items()
+        }
+    return source
+
+
+def _unpacked(path: Path, folder: Path) -> Path:
+    """A plain copy, as the readers go over a file more than once. A pipe needs one too."""
+    suffix, name = path.suffix.lower(), path.name
+    with reading_as(f"a {suffix} archive"):
+        if suffix == ".zip":
+            archive = zipfile.ZipFile(path)
+            names = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+            if len(names) != 1 or names[0].lower().endswith(".zip"):
+                raise PolytomyError(f"The archive holds {listing(names) or 'nothing'}. Unpack the file to read.")
+            packed, name = archive.open(names[0]), names[0]
+        elif suffix in _COMPRESSIONS:
+            packed, name = importlib.import_module(_COMPRESSIONS[suffix]).open(path), path.stem
+        else:
+            packed = path.open("rb")
+        target = folder / f"data{Path(name).suffix}"
+        with packed, target.open("wb") as plain:
+            shutil.copyfileobj(packed, plain)
+    return target
+
+
+def _refuse_other_formats(path: Path) -> None:
+    with path.open("rb") as file:
+        start = file.read(200)
+    for signature, kind in _SIGNATURES.items():
+        if re.match(signature, start):
+            raise PolytomyError(f"This is not plain text but {kind}. Unpack it, or give it that extension.")

@@ -3,39 +3,38 @@
 `pandas.read_hdf` unpickles, which would run whatever code the file holds, so the arrays are read directly.
 """
 
-from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from polytomy.data.files.header import positions
-from polytomy.data.files.request import Request, Table, reading_as
-from polytomy.data.files.spelling import trimmed
+from polytomy.data.files.file import File, reading_as
+from polytomy.data.labels import trimmed
+from polytomy.data.request import Request, Source, Stored
 from polytomy.errors import PolytomyError, listing, require
 
 WAY_OUT = "If you trust the file, load it with pandas.read_hdf and pass the data frame."
 
 
-def read_table(path: Path, request: Request) -> Table:
+def read_source(file: File, request: Request) -> Source:
     h5py = require("h5py", "files", "Reading an HDF5 file")
-    with reading_as("pandas' HDF5"), h5py.File(path, "r") as file:
-        group = _only_frame(file)
+    with reading_as("pandas' HDF5"), h5py.File(file.path, "r") as opened:
+        group = _only_frame(opened)
         if group["axis0"].compression == "unknown":
             raise PolytomyError(f"The data is compressed by a method other than zlib. {WAY_OUT}")
         stored = _names(group["axis0"])
         names = [trimmed(name) for name in stored]
-        wanted = {stored[position]: position for position in positions(names, request)}
-        columns: dict[int, pd.Series] = {}
+        wanted = {stored[position]: position for position in request.select(names)}
+        columns: dict[int, Stored] = {}
         for block in range(group.attrs["nblocks"]):
             items = _names(group[f"block{block}_items"])
             chosen = [index for index, name in enumerate(items) if name in wanted]
             if not chosen:
                 continue
             values = _block(h5py, group[f"block{block}_values"], chosen, items)
-            columns |= {wanted[items[index]]: pd.Series(cells) for index, cells in zip(chosen, values.T)}
-        return Table(names, columns, range(1, len(columns[min(columns)] if columns else group["axis1"]) + 1))
+            columns |= {wanted[items[index]]: Stored(pd.Series(cells)) for index, cells in zip(chosen, values.T)}
+        return Source(names, columns, range(1, len(columns[min(columns)].values if columns else group["axis1"]) + 1))
 
 
 def _only_frame(file: Any) -> Any:

@@ -1,26 +1,73 @@
-"""Finding the row of column names, and the wanted columns in it."""
+"""The rows above the data: titles, the column names, and the extra rows that survey platforms write."""
 
+import re
 from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
 
-from polytomy.data.files.numbers import is_number
-from polytomy.data.files.request import Request
-from polytomy.data.files.spelling import folded
-from polytomy.errors import PolytomyError, listing, suggestion
+from polytomy.data.dates import DATE
+from polytomy.data.labels import folded, label_text, trimmed
+from polytomy.data.numbers import is_marker, is_number
+from polytomy.data.request import Request
+from polytomy.errors import PolytomyError, listing
 
 SAMPLE_ROWS = 200
+Row = list[str]
+
+_IMPORT_ID = re.compile(r"""\{\s*["']ImportId["']""")  # Qualtrics
+_RESPONSE = {"response", "open-ended response"}  # SurveyMonkey
 
 
-def count_requested(row: Sequence[str], request: Request) -> int:
-    return len({folded(name) for name in request.columns} & {folded(cell) for cell in row})
+@dataclass(frozen=True)
+class Header:
+    names: Row
+    titles: Row
+    last: int  # the number of the last row above the data
+    notes: list[str]
+
+    @property
+    def first(self) -> int:
+        return next(position for position, name in enumerate(self.names) if name)
 
 
-def find_header(rows: Sequence[Sequence[str]], request: Request) -> int:
-    """The index of the header among a file's first rows, whose cells are trimmed."""
-    filled = [sum(map(bool, row)) for row in rows]
-    if not any(filled):
+def texts(row: Sequence[Any]) -> Row:
+    return [trimmed(label_text(cell)) for cell in row]
+
+
+def count_requested(row: Row, request: Request) -> int:
+    return len({folded(name) for name in request.roles} & {folded(cell) for cell in row})
+
+
+def find_header(top: Sequence[Sequence[Any]], request: Request, skip: frozenset[int] | None) -> Header:
+    """`top` holds a file's first rows. With `skip=[]`, every row under the names is data."""
+    written = [texts(row) for row in top]
+    rows = [[] if number in (skip or ()) else row for number, row in enumerate(written, 1)]
+    if not any(map(any, rows)):
         raise PolytomyError("The file is empty. Save or download it again.")
+    exports = range(min(len(rows) - 1, 10) if skip != frozenset() else 0)
+    options = next((index for index in exports if _has_options_below(rows, index)), None)
+    index = _names_row(rows, request) if options is None else options
+    names, titles, last, notes = rows[index], [], index + 1, []
+    if above := [cell for row in rows[:index] for cell in row if cell]:
+        notes.append(f"The column names are in row {index + 1}; skipped above it: {listing(above, 2)}.")
+    if options is not None:
+        names, last = _joined(names, rows[last]), last + 1
+        notes.append(f"Row {last} continues the column names, as SurveyMonkey writes them, and was joined to them.")
+    elif exports:
+        ids = [any(map(_IMPORT_ID.match, row)) for row in written[last : last + 2]]
+        if ids[1:] == [True] or (ids[:1] == [False] and _is_questions(names, written[last], written[last + 1 :])):
+            titles, last = written[last], last + 1
+            notes.append(f"Row {last} describes the columns, and gave their titles. If it is data, read with skip=[].")
+        if any(ids):
+            last += 1
+            notes.append(f"Skipped row {last}, which holds Qualtrics' own ids.")
+    return Header(names, titles + [""] * len(names), last, notes)
+
+
+def _names_row(rows: list[Row], request: Request) -> int:
+    filled = [sum(map(bool, row)) for row in rows]
     header = _header_by_shape(rows, filled)
-    if count_requested(rows[header], request) < len(request.columns):
+    if count_requested(rows[header], request) < len(request.roles):
         scores = [count_requested(row, request) for row in rows]
         named = max(range(len(rows)), key=lambda index: (scores[index], filled[index]))
         if scores[named] > scores[header]:
@@ -33,7 +80,7 @@ def find_header(rows: Sequence[Sequence[str]], request: Request) -> int:
     return header
 
 
-def _header_by_shape(rows: Sequence[Sequence[str]], filled: list[int]) -> int:
+def _header_by_shape(rows: list[Row], filled: list[int]) -> int:
     """Titles fill fewer cells than the table does."""
     counts = sorted(filter(None, filled))
     usual = counts[len(counts) * 3 // 4]
@@ -47,31 +94,53 @@ def _header_by_shape(rows: Sequence[Sequence[str]], filled: list[int]) -> int:
     return above if unnamed_index or (words_over_data and filled[above] > usual / 2) else first
 
 
-def locate(name: str, names: Sequence[str], required: bool) -> int | None:
-    """The position of a column: by its exact name, or else ignoring case and spaces."""
-    found = [index for index, candidate in enumerate(names) if candidate == name]
-    found = found or [index for index, candidate in enumerate(names) if folded(candidate) == folded(name)]
-    if len(found) > 1:
-        raise PolytomyError(
-            f"The name {name!r} fits columns {listing(index + 1 for index in found)} "
-            f"({listing(names[index] for index in found)}). Rename all but one."
-        )
-    if not found and required:
-        raise PolytomyError(f"There is no column {name!r}. {suggestion(name, filter(None, names))}")
-    return found[0] if found else None
+def _column(rows: Sequence[Row], position: int) -> Row:
+    return [row[position] for row in rows if position < len(row) and row[position]]
 
 
-def select(names: Sequence[str], request: Request) -> dict[str, int]:
-    """The name that each wanted column will go by -> its position, in the file's order."""
-    found = {name: locate(name, names, required=True) for name in (*request.columns, *request.ignored)}
-    chosen = {name: position for name, position in found.items() if position is not None and name in request.columns}
-    if request.everything:
-        taken = set(found.values())
-        for position, name in enumerate(names):
-            if name and position not in taken and chosen.setdefault(name, position) != position:
-                locate(name, names, required=True)  # raises, naming the duplicates
-    return dict(sorted(chosen.items(), key=lambda item: item[1]))
+def _is_value(cell: str) -> bool:
+    return is_number(cell) or is_marker(cell) or bool(DATE.fullmatch(cell))
 
 
-def positions(names: Sequence[str], request: Request) -> list[int]:
-    return sorted(set(select(names, request).values()))
+def _has_options_below(rows: list[Row], index: int) -> bool:
+    """SurveyMonkey names a question once, and puts `Response` or each of its options in the next row."""
+    upper, lower, below = rows[index], rows[index + 1], rows[index + 2 :]
+    if sum(map(bool, upper)) < 2 or len(upper) < len(lower) or not any(lower) or any(map(_is_value, upper)):
+        return False
+    if any(sum(map(bool, row)) >= sum(map(bool, upper)) for row in rows[:index]):
+        return False
+    marked = [place for place, cell in enumerate(lower) if cell.lower() in _RESPONSE and upper[place]]
+    marked = [place for place in marked if lower[place] not in _column(below, place)]
+    no_id = bool(upper[0]) and not lower[0] and len(_column(below, 0)) >= sum(map(any, below)) > 0
+    gaps = [cell for name, cell in zip(upper, lower) if cell and not name]
+    words = sum(not _is_value(cell) for cell in lower if cell) > sum(map(bool, lower)) / 2
+    return words and (bool(marked and (no_id or all(upper) or len(marked) > 1)) or (no_id and bool(gaps)))
+
+
+def _joined(questions: Row, options: Row) -> Row:
+    names, question = [], ""
+    for own, option in zip(questions, options + [""] * len(questions)):
+        question = own or question
+        names.append(own if not option or (own and option.lower() in _RESPONSE) else f"{question} - {option}")
+    return names
+
+
+def _is_questions(names: Row, row: Row, below: list[Row]) -> bool:
+    """Whether the row describes the columns. A respondent's cells are numbers, or answers that others give too."""
+    signs, prompts, answers = set(), 0, 0
+    for position, (name, cell) in enumerate(zip(names, row)):
+        others = _column(below, position)
+        if not name or not cell:
+            continue
+        if _is_value(cell) or cell in others:
+            answers += 1
+            continue
+        is_echo = re.sub(r"\W|_", "", folded(cell)) == re.sub(r"\W|_", "", folded(name))
+        over_values = sum(map(_is_value, others)) > 0.9 * len(others)
+        is_coded = len(others) >= 30 and re.fullmatch(r"Q\d+(_\w+)?", name)
+        is_prompt = "?" in cell[1:] or cell.endswith(":") or len(cell.split()) >= 6
+        over_choices = len(set(others)) <= len(others) / 2
+        if is_echo or over_values or (over_choices and (is_prompt or is_coded)):
+            signs.add(cell)
+            prompts += is_prompt
+    return row != names and (len(signs) > 1 or (prompts > 0 and not answers)) and answers <= len(signs) / 4

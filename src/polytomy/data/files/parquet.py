@@ -1,20 +1,12 @@
 """Parquet files."""
 
-from pathlib import Path
+from pyarrow import parquet
 
-from polytomy.data.files.header import positions
-from polytomy.data.files.request import Request, Table, reading_as
-from polytomy.data.files.spelling import trimmed
-from polytomy.errors import require
+from polytomy.data.files.file import File, reading_as
+from polytomy.data.frames import arrow_source
+from polytomy.data.request import Request, Source
 
 
-def read_table(path: Path, request: Request) -> Table:
-    parquet = require("pyarrow.parquet", "files", "Reading a Parquet file")
-    with reading_as("Parquet"), parquet.ParquetFile(path) as file:
-        # pandas stores an unnamed index as a column.
-        stored = [name for name in file.schema_arrow.names if not name.startswith("__index_level_")]
-        names = [trimmed(name) for name in stored]
-        wanted = positions(names, request)
-        arrow = file.read([stored[position] for position in wanted])
-        columns = {position: arrow[stored[position]].to_pandas() for position in wanted}
-        return Table(names, columns, range(1, file.metadata.num_rows + 1), decimal=".")
+def read_source(file: File, request: Request) -> Source:
+    with reading_as("Parquet"), parquet.ParquetFile(file.path) as opened:
+        return arrow_source(opened.schema_arrow, opened.read, opened.metadata.num_rows, request, from_file=True)

@@ -1,112 +1,188 @@
-"""CSV and its kin. pandas parses the plain numbers; every other cell reaches `cells.py` as text."""
+"""CSV and its kin, with every cell kept as text."""
 
-import warnings
-from collections.abc import Sequence
-from dataclasses import dataclass
+import csv
+import math
+import re
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice, tee
 from pathlib import Path
-from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
-from polytomy.data.files import numbers
-from polytomy.data.files.cells import MISSING_AMONG_NUMBERS
-from polytomy.data.files.decoding import Source, head, opened, utf8_source
-from polytomy.data.files.header import SAMPLE_ROWS, find_header
-from polytomy.data.files.records import find_separator, records, refuse_nul, uneven_rows
-from polytomy.data.files.request import Request, Table, reading_as
-from polytomy.data.files.sheet import sheet_positions, sheet_table
-from polytomy.data.files.spelling import trimmed
-from polytomy.errors import listing, plural
+from polytomy.data.files.file import NOT_A_TABLE, File, reading_as
+from polytomy.data.files.header import SAMPLE_ROWS, Header, find_header
+from polytomy.data.files.sheet import data_rows, sheet_positions, sheet_source
+from polytomy.data.numbers import is_marker, is_number
+from polytomy.data.request import Request, Source
+from polytomy.engine.machine import threads
+from polytomy.errors import PolytomyError
 
-
-@dataclass(frozen=True)
-class Layout:
-    source: Source
-    separator: str
-    header: int
-    width: int
-    decimal: str | None
-    uneven: list[int]
-
-    def whole_rows(self, indices: Sequence[int]) -> dict[int, list[str]]:
-        chosen, start = set(indices), self.header + 1
-        rows = records(self.source, self.separator, start, start + max(chosen) + 1) if chosen else ()
-        return {index: [trimmed(cell) for cell in row] for index, row in enumerate(rows) if index in chosen}
-
-    def parse(self, types: dict[int, Any], markers: dict[int, list[str]]) -> dict[int, pd.Series]:
-        """`types` has the columns to read, with None for those that pandas should type."""
-        with warnings.catch_warnings():
-            # Mixed types and overlong rows are both dealt with in this package.
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            warnings.simplefilter("ignore", pd.errors.ParserWarning)
-            frame = pd.read_csv(
-                self.source.absolute() if isinstance(self.source, Path) else opened(self.source),
-                compression=None,
-                sep=self.separator,
-                decimal="," if self.decimal == "," != self.separator else ".",
-                skiprows=self.header,
-                header=0,
-                names=range(self.width),
-                index_col=False,
-                usecols=list(types) if self.uneven or len(types) < self.width else None,
-                dtype={position: kind for position, kind in types.items() if kind},
-                keep_default_na=False,
-                na_values={at: ["", *markers.get(at, [])] for at, kind in types.items() if not kind},
-                skip_blank_lines=False,
-                skipinitialspace=True,
-            )
-        return {position: frame[position] for position in types}
-
-    def may_be_misread(self, values: pd.Series) -> bool:
-        if values.dtype.kind == "f" and self.decimal in (None, self.separator):
-            return bool((values.fillna(0) % 1 != 0).any())  # 1.200 may be twelve hundred
-        # pandas types a long file piece by piece, so a late word leaves a mixture of numbers and text.
-        return values.dtype.kind not in "iuf"
+# In order of preference: commas also turn up inside the numbers and words of the other dialects.
+_SEPARATORS = "\t;|,"
+_DECIMALS = {",": ".", ";": ","}
+_DOCUMENT = re.compile(r'\s*(<!doctype|<html|<\?xml|<table|%pdf|\{\\rtf|\[?\s*\{\s*")', re.IGNORECASE)
+_WORDS = pa.dictionary(pa.int32(), pa.string())
+_ONLY_BLANKS_ARE_NULL = {"null_values": [""], "strings_can_be_null": True}
+_BLOCK_BYTES, _BATCH_ROWS = 1 << 19, 1 << 15
 
 
-def read_table(path: Path, request: Request) -> Table:
+def read_source(file: File, request: Request) -> Source:
     notes: list[str] = []
-    source = utf8_source(path, request.recoding.encoding, notes)
-    refuse_nul(head(source))
-    with reading_as("delimited text"):
-        separator = find_separator(source)
-        top = [[trimmed(cell) for cell in row] for row in records(source, separator, 0, SAMPLE_ROWS)]
-        header = find_header(top, request)
-        sample, width = top[header + 1 :], len(top[header])
-        uneven = uneven_rows(source, separator, header, width)
-        layout = Layout(source, separator, header, width, _decimal_mark(sample, separator), uneven)
-        types, markers = _plan(sample, sheet_positions(top[header], request))
-        columns = layout.parse(types, markers)
-        if again := [at for at, kind in types.items() if not kind and sample and layout.may_be_misread(columns[at])]:
-            columns |= layout.parse(dict.fromkeys(again, object), {})
-        table = sheet_table(top, header, columns, layout.whole_rows, uneven)
-    for position in markers.keys() - again:
-        count = plural(table.columns[position].isna().sum(), "cell")
-        table.column_notes[position] = f"{count} with {listing(markers[position])} or nothing read as missing."
-    table.decimal = layout.decimal
-    table.notes[:0] = notes
-    return table
+    data = pa.memory_map(str(file.path)).read_buffer()
+    lines, accented = _survey(data)
+    given = request.recoding.encoding
+    # New rows may come in another encoding than the fitted ones did.
+    encoding = file.encoding or (given if given and not request.new_rows else _encoding(accented, given, notes))
+    with reading_as(f"{encoding} text"):
+        with file.path.open(encoding=encoding, newline="") as text:
+            start = [line.removeprefix("\ufeff") for line in islice(text, 10 * SAMPLE_ROWS)]
+        separator = _separator("".join(start))
+        reader = csv.reader(start, delimiter=separator, skipinitialspace=True)
+        top, ends = zip(*((row, reader.line_num) for row in islice(reader, SAMPLE_ROWS))) if start else ((), ())
+        header = find_header(top, request, file.skip)
+        kinds = {position: _kind(top[header.last :], position) for position in sheet_positions(header.names, request)}
+        above, first = ends[header.last - 1], str(header.first)
+        is_plain = max(file.skip or [0]) <= header.last and not any(f'{separator} "' in line for line in start)
+        table = _grid(data, encoding, separator, above, header, kinds) if is_plain else None
+        if table is not None and len(table) + above == lines:
+            frame = _as_frame(table, first)
+            if frame[first].dtype != "category" or header.names[header.first] not in frame[first].cat.categories:
+                return _source(frame, range(header.last + 1, header.last + 1 + len(table)), header, separator, notes)
+        table, rows = _row_by_row(_records(file.path, encoding, separator), header, kinds, file, notes)
+        return _source(_as_frame(table, first), rows, header, separator, notes)
 
 
-def _decimal_mark(sample: list[list[str]], separator: str) -> str | None:
-    """Where the first rows show no decimal mark, a comma between cells means a point within them."""
-    cells = {cell.strip(numbers.UNITS + " ") for row in sample for cell in row}
-    return numbers.decimal_mark(cells, otherwise="." if separator == "," else None)
+def _source(frame: pd.DataFrame, rows: np.ndarray | range, header: Header, separator: str, notes: list[str]) -> Source:
+    columns = {int(position): values for position, values in frame.items()}
+    return sheet_source(header, columns, rows, notes, dict.fromkeys(columns, _DECIMALS.get(separator)))
 
 
-def _plan(sample: list[list[str]], wanted: list[int]) -> tuple[dict[int, Any], dict[int, list[str]]]:
-    """The quickest way to parse each column, judged by its first rows, and the missing markers in it."""
-    types: dict[int, Any] = dict.fromkeys(wanted)
-    markers = {}
-    for position in wanted:
-        cells = {row[position] for row in sample if position < len(row)} - {""}
-        words = sorted(cell for cell in cells if not numbers.is_number(cell))
-        if not words:
-            continue
-        if len(cells) <= SAMPLE_ROWS / 2:
-            types[position] = "category"
-        elif all(word.lower() in MISSING_AMONG_NUMBERS for word in words):
-            markers[position] = words
-        else:
-            types[position] = object
-    return types, markers
+def _survey(data: pa.Buffer) -> tuple[int | None, bytes]:
+    """How many lines there are, unless the last ends inside quotes; and some lines that are not ASCII, if any."""
+    octets = np.frombuffer(data, np.uint8)
+    blocks = [octets[start : start + _BLOCK_BYTES] for start in range(0, len(octets), _BLOCK_BYTES)]
+    with ThreadPoolExecutor(threads()) as pool:
+        counts, tops = zip(*pool.map(lambda block: (np.count_nonzero(block == ord("\n")), block.max()), blocks))
+    sample, tail = b"", octets[-_BLOCK_BYTES:].tobytes()
+    if max(tops) > 127:
+        start = int(np.argmax(np.array(tops) > 127)) * _BLOCK_BYTES
+        sample = octets[start : start + 2 * _BLOCK_BYTES].tobytes()
+        sample = sample if start + len(sample) == len(octets) else sample[: sample.rfind(b"\n") + 1 or None]
+    body = tail.rstrip(b"\r\n")
+    is_cut_off = body.rpartition(b"\n")[2].count(b'"') % 2
+    return None if is_cut_off else int(sum(counts)) + 1 - tail[len(body) :].count(b"\n"), sample
+
+
+def _encoding(sample: bytes, legacy: str | None, notes: list[str]) -> str:
+    if not sample:
+        return legacy or "utf_8"
+    from charset_normalizer import from_bytes
+
+    # In order of preference. Left to choose among all, the library takes Windows-1252 for 1250.
+    known = ["utf_8", "utf_16", *([] if legacy else ["cp1252"])]
+    sample += b"\0" * (len(sample) % 2)  # little-endian UTF-16 has one more byte after a line feed's
+    # A table is not prose, so the library's measure of how much like prose a reading is must not count.
+    matches = from_bytes(sample, cp_isolation=known, threshold=math.inf, preemptive_behaviour=False)
+    encoding = min((match.encoding for match in matches), key=known.index, default=legacy)
+    if encoding is None:
+        raise PolytomyError(
+            f"This is not text in UTF-8, UTF-16 or Windows-1252. If it is text, give encoding=. {NOT_A_TABLE}"
+        )
+    if encoding == "cp1252" and not legacy:
+        notes.append("The text was read as Windows-1252. If accented letters look wrong, give encoding=.")
+    return encoding
+
+
+def _separator(start: str) -> str:
+    if "\0" in start[:100]:
+        raise PolytomyError(f'This is not plain text, or it needs an encoding= such as "utf-16-le". {NOT_A_TABLE}')
+    if _DOCUMENT.match(start):
+        raise PolytomyError(f"This is a document, not a table: it starts {start[:30]!r}. {NOT_A_TABLE}")
+    lines = [line for line in re.sub(r'"[^"]*"', "", start).splitlines()[:SAMPLE_ROWS] if line]
+    marks = [found for line in lines if (found := "".join(mark for mark in _SEPARATORS if mark in line))]
+    if len(marks) <= len(lines) / 2:
+        aligned = [line for line in lines if re.search(r"\S {2,}\S|\d \S|\S \d|\d{10}", line)]
+        if len(aligned) > len(lines) / 2 and not re.fullmatch(r"[^\W\d]\w*", lines[0].strip()):
+            raise PolytomyError(
+                "This looks like fixed-width or space-separated text, whose columns cannot be told apart for sure. "
+                "Load it with pandas.read_fwf or pandas.read_csv(sep=' ') and pass the data frame, or save it as CSV."
+            )
+    # An unused column may hold another separator in every row, but then the header lacks it, or the counts are uneven.
+    return max(_SEPARATORS if marks else ",", key=lambda mark: _evenness([line.count(mark) for line in lines]))
+
+
+def _evenness(counts: list[int]) -> tuple[int, int]:
+    """How many lines hold a separator, and how many of those agree on how often."""
+    held = [count for count in counts if count]
+    return len(held), max(map(held.count, set(held)), default=0)
+
+
+def _kind(rows: tuple[list[str], ...], position: int) -> pa.DataType:
+    """Only how the text is held: words repeat, and are cheaper in a dictionary."""
+    cells = {row[position] for row in rows if position < len(row)} - {""}
+    return pa.string() if all(is_number(cell) or is_marker(cell) for cell in cells) else _WORDS
+
+
+def _grid(
+    data: pa.Buffer, encoding: str, separator: str, above: int, header: Header, kinds: dict[int, pa.DataType]
+) -> pa.Table | None:
+    """The wanted columns, if all the rows under the header are even and hold data."""
+    names, types = [str(place) for place in range(len(header.names))], {str(place): own for place, own in kinds.items()}
+    parallel = threads() >= pa.cpu_count()  # Arrow uses every core, or one
+    try:
+        table = arrow_csv.read_csv(
+            data,
+            arrow_csv.ReadOptions(use_threads=parallel, skip_rows=above, column_names=names, encoding=encoding),
+            arrow_csv.ParseOptions(delimiter=separator),
+            arrow_csv.ConvertOptions(column_types=types, include_columns=list(types), **_ONLY_BLANKS_ARE_NULL),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if not len(table) or sum(column[-1].is_valid for column in table.columns) < min(len(names), 2):
+        return None  # a footnote, perhaps
+    gaps = (np.asarray(column.is_null()) for column in table.columns)
+    return None if all(column.null_count for column in table.columns) and np.all(list(gaps), 0).any() else table
+
+
+def _as_frame(table: pa.Table, first: str) -> pd.DataFrame:
+    """Totals and repeated headers show in the first column, though it may start out as numbers."""
+    lead = table[first]
+    letters = (np.frombuffer(chunk.buffers()[-1] or b"", np.uint8).max(initial=0) >= ord("A") for chunk in lead.chunks)
+    if lead.type != _WORDS and any(letters):
+        table = table.set_column(table.column_names.index(first), first, lead.dictionary_encode())
+    return table.to_pandas(types_mapper={pa.string(): pd.ArrowDtype(pa.string())}.get)
+
+
+def _records(path: Path, encoding: str, separator: str) -> Iterator[list[str]]:
+    with path.open(encoding=encoding, newline="") as text:
+        parsed, again = tee(text)
+        reader, done = csv.reader(parsed, delimiter=separator, skipinitialspace=True), 0
+        for number, row in enumerate(reader, 1):
+            lines, done = list(islice(again, reader.line_num - done)), reader.line_num
+            try:
+                # A cell of several lines may be a stray quote that has swallowed the rows after it.
+                if len(lines) > 1 or lines[0].count('"') % 2:
+                    next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
+            except csv.Error:
+                raise PolytomyError(
+                    f"A quote in row {number} does not close at the end of its cell. The file may be cut off. "
+                    "Close the quote or remove it."
+                ) from None
+            yield row
+
+
+def _row_by_row(
+    records: Iterator[list[str]], header: Header, kinds: dict[int, pa.DataType], file: File, notes: list[str]
+) -> tuple[pa.Table, np.ndarray]:
+    """For a file with rows to skip, pad or complain of, which are judged as a workbook's are."""
+    rows, schema = data_rows(records, header, file.skip, notes), pa.schema({str(at): own for at, own in kinds.items()})
+    batches, lines = [], []
+    while batch := list(islice(rows, _BATCH_ROWS)):
+        lines += [line for line, _ in batch]
+        columns = [[row[position] or None for _, row in batch] for position in kinds]
+        batches.append(pa.record_batch(columns, schema=schema))
+    return pa.Table.from_batches(batches, schema), np.array(lines, np.int64)

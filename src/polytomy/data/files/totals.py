@@ -5,11 +5,9 @@ import re
 import numpy as np
 import pandas as pd
 
-from polytomy.data.files import numbers
-from polytomy.data.files.distinct import Cells
-from polytomy.data.files.request import Table
-from polytomy.data.files.spelling import distinct_texts, equal_to, trimmed
-from polytomy.data.labels import label_text
+from polytomy.data import numbers
+from polytomy.data.labels import label_text, trimmed
+from polytomy.data.request import Source
 from polytomy.errors import PolytomyError
 
 TOTAL = re.compile(
@@ -19,57 +17,63 @@ TOTAL = re.compile(
 )
 
 
-def refuse_totals(table: Table) -> None:
+def refuse_totals(source: Source) -> None:
     """`Total` may be an answer, as in total agreement, so the word needs a second sign."""
-    last = len(table.lines) - 1
+    last = len(source.lines) - 1
     if last < 2:
         return
-    for position, values in table.columns.items():
-        for match in filter(None, map(TOTAL.fullmatch, map(trimmed, distinct_texts(values)))):
-            rows = np.flatnonzero(equal_to(values, match[0])).tolist()
-            if not rows:
+    for position, stored in source.columns.items():
+        for word in _words(stored.values):
+            if not (match := TOTAL.fullmatch(word.strip())):
                 continue
+            rows = np.flatnonzero(stored.values.isin([word])).tolist()
             row = rows[-1]
-            alone = len(rows) == 1 and (row == last or _has_gap(table, row))
-            if match["certain"] or alone or _summed_column(table, rows) is not None:
-                raise _fault(table, position, row, "marks")
-            table.notes.append(
-                f"Row {table.lines[row]} holds {match[0]!r}. If such rows are totals of others, delete them."
+            alone = len(rows) == 1 and (row == last or _has_gap(source, row))
+            if match["certain"] or alone or _summed_column(source, rows) is not None:
+                raise _fault(source, position, row, "marks")
+            source.notes.append(
+                f"Row {source.lines[row]} holds {match[0]!r}. If such rows are totals of others, delete them."
             )
-    if _has_gap(table, last) and (summed := _summed_column(table, [last])) is not None:
-        raise _fault(table, summed, last, "is the sum of the cells above it, which marks")
+    if _has_gap(source, last) and (summed := _summed_column(source, [last])) is not None:
+        raise _fault(source, summed, last, "is the sum of the cells above it, which marks")
 
 
-def _text(table: Table, position: int, row: int) -> str:
-    cell = table.columns[position].iloc[row]
+def _words(values: pd.Series) -> list[str]:
+    """Text that starts out as numbers is passed over: a word in it stops the typing pass."""
+    distinct = (
+        values.cat.categories if values.dtype == "category" else values.unique() if values.dtype == object else []
+    )
+    return [value for value in distinct if isinstance(value, str)]
+
+
+def _text(source: Source, position: int, row: int) -> str:
+    cell = source.columns[position].values.iloc[row]
     return "" if pd.isna(cell) else trimmed(label_text(cell))
 
 
-def _has_gap(table: Table, row: int) -> bool:
-    return any(table.names[position] and not _text(table, position, row) for position in table.columns)
+def _has_gap(source: Source, row: int) -> bool:
+    return any(source.names[position] and not _text(source, position, row) for position in source.columns)
 
 
-def _summed_column(table: Table, rows: list[int]) -> int | None:
+def _summed_column(source: Source, rows: list[int]) -> int | None:
     """A column in which these rows add up to as much as all the others."""
-    for position, values in table.columns.items():
-        if not numbers.is_number(_text(table, position, rows[-1])):
-            continue
-        if values.dtype.kind == "O":
-            cells = Cells.of(values)
-            column = cells.spread(numbers.parse(cells.texts, numbers.decimal_mark(cells.texts) or "."), np.nan)
-        else:
-            column = values.to_numpy(float)
-        column = np.nan_to_num(column, posinf=0, neginf=0)
-        total, others = column[rows].sum(), np.delete(column, rows)
-        # Small codes add up to one another by chance, so the sum must stand well clear of every cell.
-        clear = len(others) > len(rows) and total > 2 * np.abs(others).max()
-        if clear and np.isclose(others.sum(), total, rtol=1e-4):
+    for position, stored in source.columns.items():
+        # Small codes add up to one another by chance, so the sum must stand well clear of the cells near it.
+        near = np.setdiff1d(np.arange(max(rows[-1] - 100, 0), min(rows[-1] + 100, len(source.lines))), rows)
+        total = _amounts(stored.values.iloc[rows]).sum()
+        is_clear = len(near) > 1 and total > 2 * abs(_amounts(stored.values.iloc[near])).max()
+        if is_clear and np.isclose(_amounts(stored.values).sum() - total, total, rtol=1e-4):
             return position
     return None
 
 
-def _fault(table: Table, position: int, row: int, sign: str) -> PolytomyError:
+def _amounts(values: pd.Series) -> np.ndarray:
+    texts = [trimmed(label_text(value)) for value in values.tolist()]
+    return np.nan_to_num(numbers.parse(texts, next(iter(numbers.proofs(texts)), ".")), posinf=0, neginf=0)
+
+
+def _fault(source: Source, position: int, row: int, sign: str) -> PolytomyError:
     return PolytomyError(
-        f"Column {table.names[position] or position + 1!r}, row {table.lines[row]}: "
-        f"{_text(table, position, row)!r} {sign} a row of totals, not an observation. Delete the row."
+        f"Column {source.names[position] or position + 1!r}, row {source.lines[row]}: "
+        f"{_text(source, position, row)!r} {sign} a row of totals. Delete it, or name it in skip=."
     )

@@ -53,6 +53,19 @@ def percent(axis: Any, ticks: int = 5) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 9):zg}%"))
 
 
+def log_axis(ax: Axes) -> None:
+    """For ratios, with a few round ticks however narrow or wide the range."""
+    from matplotlib.ticker import LogLocator, MaxNLocator
+
+    ax.set_xscale("log")
+    ax.autoscale(axis="x")
+    low, high = ax.get_xlim()
+    multiples = (1, 2, 5) if high < 30 * low else (1,)
+    ax.xaxis.set_major_locator(MaxNLocator(3) if high < 5 * low else LogLocator(subs=multiples, numticks=4))
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.minorticks_off()
+
+
 def even_columns(count: int, most: int) -> int:
     return math.ceil(count / math.ceil(count / most))
 

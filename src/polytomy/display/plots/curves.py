@@ -12,12 +12,13 @@ from polytomy.display.plots.canvas import Axes, Figure
 from polytomy.display.plots.forest import MOST_ROWS, draw_forest
 from polytomy.display.plots.lines import check_groups, draw_lines
 from polytomy.display.plots.observed import areas, joined, key_labels, observed_shares, shares_name
-from polytomy.display.sketch import PICTURE_WORK, Sketch, held_note, population_for
+from polytomy.display.sketch import PICTURE_WORK, held_note, population_for, sketched
 from polytomy.errors import PolytomyError
 from polytomy.model.model import Model
+from polytomy.posterior.changes import separate_values, steps
 from polytomy.posterior.fitted import Fitted
-from polytomy.posterior.population import make_grid, predictor_name
 from polytomy.posterior.predictions import averaged
+from polytomy.posterior.settings import make_grid, predictor_name
 
 _POINTS = 49
 
@@ -30,6 +31,11 @@ def single_values(model: Model, at: Mapping[str, Any] | None, drawn: list[str]) 
     if len(grid) > 1:
         raise PolytomyError("In a picture, at takes one value for each predictor, such as {'age': 40}.")
     return {name: shown(column).tolist()[0] for name, column in grid.columns.items()}
+
+
+def _along(low: float, high: float, sides: list[float]) -> np.ndarray:
+    """Even points, and both sides of each step, so that a step is drawn as one."""
+    return np.union1d(np.linspace(low, high, _POINTS), sides)
 
 
 def curves(
@@ -53,20 +59,23 @@ def curves(
         raise PolytomyError(f"{variable!r} is {known.low:g} in every fitted row, so it has no curve.")
     held = single_values(model, at, [variable, *groups])
     bins = None if bins is None else arguments.whole_number("bins", bins, 1, 200)
-    values = known.levels[: MOST_ROWS + 1] if known.levels else np.linspace(known.low, known.high, _POINTS)
+    fitted.patterns.refuse_alone([variable])
+    separate, sides = separate_values(fitted, variable), []
+    if separate is None:
+        sides = [side for pair in steps(fitted, variable) or () for side in pair]
+    values = _along(known.low, known.high, sides) if separate is None else (known.levels or separate)[: MOST_ROWS + 1]
     population = population_for(fitted, {variable: values} | held, groups)
     count = len(population.table.distinct(groups)[0])
     check_groups(count)
-    sketch = Sketch.of(fitted, population, work)
-    table = averaged(sketch.fitted, sketch.population).table(level, "eti")
+    table = sketched(averaged, fitted, population, work).table(level, "eti")
     along, *keys = table.columns[: 1 + len(held) + len(groups)]
     keys = keys[len(held) :]
-    caption = [*held_note(held), *sketch.population.notes]
+    caption = [*held_note(held), *population.notes]
     # With `at`, the estimates describe other people than the observed shares do.
     sample = fitted.sample if observed and not held else None
     rows = None if sample is None else sample.table.assign(population.table.select(groups).columns)
 
-    if known.levels is None:
+    if separate is None:
         seen = None
         if rows is not None:
             most = bins or int(np.clip(fitted.record.nobs / count / 40, 7, 15))
@@ -75,7 +84,7 @@ def curves(
         labels = joined([table[key].to_numpy() for key in keys], groups, len(table))
         lines = table[["outcome", "mean", "lower", "upper"]].assign(x=table[along], group=labels)
         canvas = draw_lines(lines, palette, ax, seen, panels)
-        canvas.label(variable, "Probability")
+        canvas.label(model.title(variable), "Probability")
         key = f"Lines: posterior means, with {100 * level:g}% intervals."
     else:
         names = [variable, *groups]
@@ -90,6 +99,6 @@ def curves(
         canvas.label("Probability")
         key = f"Posterior means, with {100 * level:g}% intervals."
     if rows is not None:
-        key += f" {'Rings' if known.levels else 'Points'}: {shares_name(fitted)}, sized by count."
-    title = f"Probability of {model.outcome} by {' and '.join([variable, *groups])}"
+        key += f" {'Rings' if separate else 'Points'}: {shares_name(fitted)}, sized by count."
+    title = f"Probability of {model.quoted(model.outcome)} by {' and '.join(map(model.quoted, [variable, *groups]))}"
     return canvas.finish(title, [key, *caption], fitted.record.converged)

@@ -5,14 +5,15 @@ import pandas as pd
 
 from polytomy import arguments
 from polytomy.display.palette import NEUTRAL, Palette, Style
-from polytomy.display.plots.canvas import Axes, Canvas, Figure, extent, first_few, percent
+from polytomy.display.plots.canvas import Axes, Canvas, Figure, extent, first_few, log_axis, percent
 from polytomy.display.plots.forest import MOST_ROWS, draw_forest, draw_intervals, draw_terms, label_rows
 from polytomy.display.plots.lines import MOST_GROUPS, draw_lines
 from polytomy.display.plots.observed import key_labels
+from polytomy.display.text import title_lines
 from polytomy.errors import PolytomyError
 from polytomy.posterior.answer import Answer
+from polytomy.posterior.changes import SLOPE
 from polytomy.posterior.coefficients import EACH_OTHER, SCALES
-from polytomy.posterior.effects import SLOPE
 from polytomy.posterior.summaries import densities
 
 Drawn = tuple[Canvas, list[str]]  # with sentences for the caption
@@ -25,19 +26,22 @@ def plot(answer: Answer, palette: Palette, level: float = 0.95, ax: Axes = None)
     level = arguments.probability("level", level)
     if not len(answer):
         raise PolytomyError("These estimates have no rows, so there is nothing to draw.")
-    key = [f"Posterior means, with {100 * level:g}% highest-density intervals."]
+    key = [f"Posterior {answer.centre}s, with {100 * level:g}% highest-density intervals."]
     if "row" in answer.keys and len(answer) > _MOST_SINGLE_ROWS * len(palette.categories):
         (canvas, notes), key = _stacked(answer, palette, ax), []
     elif answer.kind == "crossover":
         canvas, notes = _crossover(answer, level, ax)
     else:
         draw = {"coefficients": _coefficients, "predictions": _predictions, "effects": _effects}[answer.kind]
-        canvas, notes = draw(answer, answer.table(level), palette, ax)
+        table = answer.table(level)
+        canvas, notes = draw(answer, table.assign(mean=table[answer.centre]), palette, ax)
+    if answer.kind == "coefficients":
+        notes += [f"{line}." for line in title_lines(answer.titles, answer.titles)]
     return canvas.finish(answer.title, [*key, *filter(None, [answer.whom]), *notes], answer.converged)
 
 
 def _coefficients(answer: Answer, table: pd.DataFrame, palette: Palette, ax: Axes) -> Drawn:
-    odds, hidden = answer.title == SCALES["odds"], []
+    odds, hidden = answer.ratios is not None, []
     if table["term"].nunique() > MOST_ROWS and (levels := _group_levels(table)).any():
         table, hidden = (
             table[~levels],
@@ -49,12 +53,7 @@ def _coefficients(answer: Answer, table: pd.DataFrame, palette: Palette, ax: Axe
     points = table[_VALUES].assign(row=table["term"], series=series)
     canvas, notes = _intervals(points, palette, ax, float(odds), answer.title != SCALES["standardized"])
     for own in canvas.axes if odds else ():
-        low, high = own.dataLim.intervalx
-        if low > 0 and high > 10 * low:
-            own.set_xscale("log")
-            own.xaxis.set_major_formatter("{x:g}")
-            own.xaxis.get_major_locator().set_params(numticks=4)
-            own.minorticks_off()
+        log_axis(own)
     canvas.label(answer.title)
     return canvas, [*notes, *hidden]
 
@@ -88,7 +87,7 @@ def _predictions(answer: Answer, table: pd.DataFrame, palette: Palette, ax: Axes
     groups = key_labels(table, [name for name in names if name != along])
     if along is not None and len(set(groups)) <= MOST_GROUPS:
         canvas = draw_lines(table[_VALUES].assign(x=table[along], group=groups), palette, ax)
-        canvas.label(along, "Probability")
+        canvas.label(answer.titles.get(along, along), "Probability")
         return canvas, []
     rows = [label or "All rows" for label in key_labels(table, names)]
     if "row" in names and table.duplicated(["row", "outcome"]).any():
@@ -103,7 +102,7 @@ def _effects(answer: Answer, table: pd.DataFrame, palette: Palette, ax: Axes) ->
     names, along = _settings(answer, table)
     points = table[_VALUES].assign(**{name: 100 * table[name] for name in _VALUES[1:]})
     changes = [
-        f"{term}: {'per unit' if contrast == SLOPE else contrast}"
+        f"{answer.titles.get(term, term)}: {'per unit' if contrast == SLOPE else contrast}"
         for term, contrast in zip(table["term"], table["contrast"])
     ]
 
@@ -115,7 +114,7 @@ def _effects(answer: Answer, table: pd.DataFrame, palette: Palette, ax: Axes) ->
         several = len(set(groups)) > 1
         lines = points.assign(x=table[along], group=groups)
         canvas = draw_lines(lines, palette, ax, panels=(several and ax is None) or None, probabilities=False)
-        canvas.label(along, "Percentage points")
+        canvas.label(answer.titles.get(along, along), "Percentage points")
         return canvas, [] if several else [f"The change is {groups[0]}."]
     mixed_units = table["term"].nunique() > 1 and (table["contrast"] == SLOPE).any()
     canvas, notes = _intervals(points.assign(row=labels(names), series=table["outcome"]), palette, ax, 0, mixed_units)
@@ -157,9 +156,18 @@ def _crossover(answer: Answer, level: float, ax: Axes) -> Drawn:
     for row, (grid, heights) in shapes.items():
         top = places[row] - 0.72 * heights[0] * table["p_cross"][row] / tallest
         own.fill_between(grid[0], places[row], top, color=NEUTRAL, alpha=0.3, linewidth=0)
-    draw_intervals(own, table, places, Style())
+    assert answer.searched is not None
+    low, high = answer.searched
+    # What lies beyond the range is drawn to its edge, with an arrow.
+    inside = table[["median", "lower", "upper"]].clip(low, high)
+    centres = inside["median"].where(np.isfinite(table["median"]))
+    draw_intervals(own, inside.assign(mean=centres), places, Style())
+    for end, edge, arrow in (("lower", low, "<"), ("upper", high, ">")):
+        for place in places[(table[end] == (np.inf if end == "upper" else -np.inf)).to_numpy()]:
+            own.plot([edge], [place], marker=arrow, color=NEUTRAL, markersize=6)
     label_rows(own, labels)
     if not table["p_cross"].any():
-        own.set_xticks([])
-    canvas.label(answer.along)
-    return canvas, ["They cover only the draws that cross within the range searched.", *notes]
+        own.set_xlim(low, high + 0.03 * (high - low))
+    canvas.label(answer.titles.get(answer.along, answer.along))
+    beyond = f"An arrow: the interval goes on beyond the range searched, {low:g} to {high:g}."
+    return canvas, [*[beyond] * bool(np.isinf(table[["lower", "upper"]]).any(axis=None)), *notes]

@@ -9,7 +9,7 @@ from polytomy.display.palette import Palette
 from polytomy.display.plots.canvas import Axes, Figure
 from polytomy.display.plots.forest import draw_forest, most_rows
 from polytomy.display.plots.observed import areas, key_labels, observed_shares, shares_name
-from polytomy.display.sketch import PICTURE_WORK, Sketch
+from polytomy.display.sketch import PICTURE_WORK, sketched
 from polytomy.errors import PolytomyError
 from polytomy.posterior.fitted import Fitted
 from polytomy.posterior.population import gather
@@ -35,8 +35,7 @@ def groups(
     chosen = np.argsort(sizes, kind="stable")[np.linspace(0, len(sizes) - 1, min(len(sizes), most)).astype(int)]
     kept = np.isin(group, chosen)
     population = replace(population, table=population.table.take(kept), weights=sample.weights[kept], notes=[])
-    sketch = Sketch.of(fitted, population, work)
-    table = averaged(sketch.fitted, sketch.population).table(level, "eti")
+    table = sketched(averaged, fitted, population, work).table(level, "eti")
     labels = key_labels(table.iloc[:, : len(by)].set_axis(by, axis=1), by)
     points = table[["outcome", "mean", "lower", "upper"]].assign(group=labels, series=table["outcome"])
     points = points.merge(observed_shares(fitted, sample.table, by))
@@ -49,6 +48,7 @@ def groups(
         f"Coloured: posterior means for each group's own members, with {100 * level:g}% intervals.",
         f"Rings: {shares_name(fitted)}. The largest groups come first, with their counts in brackets.",
         *([f"{most} of the {len(sizes):,} groups are drawn, of all sizes."] if len(sizes) > most else []),
-        *(["Large groups are represented by a sample of their rows."] if sketch.population.notes else []),
     ]
-    return canvas.finish(f"Probability of {model.outcome} in each {name}", caption, fitted.record.converged)
+    return canvas.finish(
+        f"Probability of {model.quoted(model.outcome)} in each {model.quoted(name)}", caption, fitted.record.converged
+    )

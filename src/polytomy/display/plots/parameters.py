@@ -16,13 +16,15 @@ from polytomy.display.plots.canvas import (
     extent,
     first_few,
     literal,
+    log_axis,
     percent,
     plotting,
 )
+from polytomy.display.text import title_lines
 from polytomy.engine.diagnostics import diagnose
 from polytomy.errors import PolytomyError, suggestion
 from polytomy.posterior import summaries
-from polytomy.posterior.coefficients import SCALES, coefficients
+from polytomy.posterior.coefficients import EACH_OTHER, SCALES, coefficients
 from polytomy.posterior.fitted import Fitted
 
 _MOST_CONTRASTS, _RANK_BINS, _MOST_STEPS = 12, 10, 1000
@@ -77,21 +79,32 @@ def posterior(
     for number, line in enumerate(lines):
         axes = canvas.axes[number * columns : (number + 1) * columns]
         for own, (index, key) in zip(axes, line.iterrows()):
-            _draw_density(own, draws[index].reshape(1, -1), palette.style(key["outcome"]).color, point, level)
+            ratio = scale == "odds" and key["versus"] != EACH_OTHER
+            _draw_density(own, draws[index].reshape(1, -1), palette.style(key["outcome"]).color, point, level, ratio)
             canvas.heading(own, key["term"], 22)
         name = literal(line["series"].iloc[0], 18, 5)
         axes[0].set_ylabel(name, rotation=0, ha="right", va="center", fontsize=FONT, labelpad=8)
         for spare in axes[len(line) :]:
             spare.remove()
-    key = f"Posterior densities, each with its {point} and {100 * level:g}% highest-density interval."
-    title = f"{SCALES[scale]} of {fitted.model.outcome}"
-    return canvas.finish(title, [key, *notes, *more], fitted.record.converged)
+    centre = "median" if scale == "odds" and point == "mean" else point
+    key = f"Posterior densities, each with its {centre} and {100 * level:g}% highest-density interval."
+    title = f"{SCALES[scale]} of {fitted.model.quoted(fitted.model.outcome)}"
+    named = [f"{line}." for line in title_lines(fitted.model.titles, fitted.model.variables)]
+    return canvas.finish(title, [key, *notes, *more, *named], fitted.record.converged)
 
 
-def _draw_density(ax: Axes, draws: np.ndarray, color: str, point: str, level: float) -> None:
+def _draw_density(ax: Axes, draws: np.ndarray, color: str, point: str, level: float, ratio: bool) -> None:
+    """A ratio is drawn and summarised by its log."""
+    draws = np.log(np.maximum(draws, 1e-300)) if ratio else draws
     (grid,), (heights,) = summaries.densities(draws)
-    mean, sd, _, lower, upper = summaries.summarise(draws, level, "hdi")[0]
-    centre, heights = mean if point == "mean" else summaries.modes(draws)[0], heights / heights.max()
+    mean, sd, median, lower, upper = summaries.summarise(draws, level, "hdi")[0]
+    centre, heights = (
+        summaries.modes(draws)[0] if point == "mode" else median if ratio else mean,
+        heights / heights.max(),
+    )
+    if ratio:
+        grid, (centre, lower, upper) = np.exp(grid), np.exp([centre, lower, upper])
+        sd = min(sd, 1) * lower
     ax.fill_between(grid, heights, color=color, alpha=0.25, linewidth=0)
     ax.plot(grid, heights, color=color, linewidth=1.2)
     ax.plot([lower, upper], [0.04, 0.04], color=INK, linewidth=2.2, solid_capstyle="butt")
@@ -112,6 +125,8 @@ def _draw_density(ax: Axes, draws: np.ndarray, color: str, point: str, level: fl
     ax.set(ylim=(0, 1.3), yticks=[])
     ax.spines["left"].set_visible(False)
     ax.locator_params(axis="x", nbins=3)
+    if ratio:
+        log_axis(ax)
     ax.tick_params(labelsize=FONT - 1)
 
 

@@ -17,7 +17,7 @@ from polytomy.model.model import Model
 from polytomy.model.tree import Node
 from polytomy.posterior.averaging import make_predictor
 from polytomy.posterior.fitted import Fitted
-from polytomy.posterior.population import make_grid, predictor_name
+from polytomy.posterior.settings import make_grid, predictor_name
 
 _SIDE, _SHADING_DRAWS, _MOST_POINTS = 120, 200, 1500
 
@@ -35,8 +35,9 @@ def regions(
     across, up = _axis(model, x), _axis(model, y)
     if x == y:
         raise PolytomyError(f"regions needs two different predictors, not {x!r} twice.")
-    held = typical(fitted, [name for name in model.variables if name not in (x, y)])
-    held |= single_values(model, at, [x, y])
+    for name in (x, y):
+        fitted.patterns.refuse_alone([name])
+    held = typical(fitted, [name for name in model.variables if name not in (x, y)], single_values(model, at, [x, y]))
     grid = make_grid(model, {y: up, x: across} | held)
     canvas = Canvas(ax, size=(5.0, 4.7))
     own, unseen = canvas.axes[0], model.design.unseen_levels(grid)
@@ -67,9 +68,10 @@ def regions(
         caption.append(f"Lines: {lines}, in {len(surfaces)} posterior draws.")
     caption += _draw_points(own, fitted, palette, x, y) + held_note(held)
     own.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
-    canvas.label(x, y)
+    canvas.label(model.title(x), model.title(y))
     canvas.legend(entries)
-    return canvas.finish(f"Most likely {model.outcome} by {x} and {y}", caption, fitted.record.converged)
+    title = f"Most likely {model.quoted(model.outcome)} by {model.quoted(x)} and {model.quoted(y)}"
+    return canvas.finish(title, caption, fitted.record.converged)
 
 
 def _axis(model: Model, name: str) -> np.ndarray:

@@ -42,4 +42,4 @@ def draw_calibration(fitted: Fitted, palette: Palette, table: pd.DataFrame, ax: 
         canvas.legend(entries)
     caption = f"Points: {shares_name(fitted)} among rows with like predictions, with 95% intervals."
     notes = [caption, "A calibrated model follows the diagonal.", *notes]
-    return canvas.finish(f"Calibration for {fitted.model.outcome}", notes, fitted.record.converged)
+    return canvas.finish(f"Calibration for {fitted.model.quoted(fitted.model.outcome)}", notes, fitted.record.converged)

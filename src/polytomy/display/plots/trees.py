@@ -61,11 +61,14 @@ def plot_trees(table: pd.DataFrame, top: int = 3, ax: Axes = None) -> Figure:
 
     width, height = (max(sizes) for sizes in zip(*(tree_size(tree, 0.5) for tree in trees)))
     canvas = Canvas(ax, len(trees), even_columns(len(trees), 3), (max(width, 2.2), height + 0.4), 0.2)
-    for rank, (own, tree, chance) in enumerate(zip(canvas.axes, trees, shown["probability"]), 1):
+    bound = "at most " * ("at_most" in shown)
+    for rank, (own, tree, chance) in enumerate(
+        zip(canvas.axes, trees, shown["at_most" if bound else "probability"]), 1
+    ):
         draw_tree(own, tree, palette, 0.5, describe)
-        canvas.heading(own, f"{rank}. Probability {_chance(chance)}")
+        canvas.heading(own, f"{rank}. Probability {bound}{_chance(chance) if not bound or chance <= 0.99 else '100%'}")
     caption = "On each split: the probability, over all trees, that its categories form a branch of their own."
-    return canvas.finish("The most probable trees", [caption])
+    return canvas.finish("The most probable trees", [caption] if chances else [])
 
 
 def _chance(probability: float) -> str:

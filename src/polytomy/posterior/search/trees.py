@@ -40,8 +40,8 @@ def search(
             scores.add(split for subset in subsets for split in splits_of(subset))
         else:
             notes.append(
-                f"With more than {EXACT_CATEGORIES} categories the search is heuristic: a better tree may exist, "
-                "and the probabilities are shares among the trees that it met."
+                f"With more than {EXACT_CATEGORIES} categories the search is heuristic: a better tree may exist. "
+                "It cannot give probabilities, but at_most is an upper bound on each."
                 + ("" if climb(scores, root) else " It stopped at its budget of work, before a local best.")
             )
         forest = _corrected(scores, root)
@@ -55,6 +55,8 @@ def search(
     groupings = [
         ([model.categories[k] for k in own], sets[own]) for own in sorted(shown, key=lambda own: (-sets[own], own))
     ]
+    if len(root) > EXACT_CATEGORIES:  # the trees that it never met are missing from the total
+        table, groupings = table.assign(probability=np.nan, at_most=table["probability"]), []
     table.attrs.update(categories=list(model.categories), groupings=groupings, notes=notes)
     return table
 

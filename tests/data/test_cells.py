@@ -1,12 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import typed
 
-from polytomy.data.files import Request, read, read_file
-from polytomy.data.recoding import Recoding
-from polytomy.errors import PolytomyError
-
-X = frozenset({"x"})
+from polytomy import PolytomyError, read
+from polytomy.data.request import LABELS, NUMBER, PREDICTOR
 
 
 @pytest.fixture
@@ -17,8 +15,8 @@ def column(saved):
     )
 
 
-def for_fit(path, **roles):
-    return read_file(path, Request(("x",), **roles)).frame["x"]
+def for_fit(path, role=PREDICTOR, **recoding):
+    return typed(path, roles={"x": role}, **recoding)["x"]
 
 
 @pytest.mark.parametrize(
@@ -43,52 +41,57 @@ def test_spellings_of_numbers(column, cells, separator, expected):
     ("cells", "separator", "message"),
     [
         (["950", "1.200"], ";", "row 3: '1.200' may be 1.2 or 1200"),
+        (["950", "1,200"], ";", "row 3: '1,200' may be 1.2 or 1200"),
         (["950", "1,200"], "\t", "row 3: '1,200' may be 1.2 or 1200"),
         (["1.5", "2,5"], ";", "row 3: '2,5' has a decimal comma, but '1.5'"),
         (["30", "40", "refused"], ",", r"row 4: 'refused' is not a number.*missing=\{'x': \['refused'\]\}"),
         (["45%", "0.45", "0.5"], ",", "row 2: '45%' is not a number"),
         (["1.5", "-inf"], ",", "row 3: '-inf' is infinite"),
         (["1,5", "2", "Infinity"], ",", "row 4: 'Infinity' is infinite"),
-        (["Yes", "No", "yes", "Yes"], ",", "row 4: 'yes' differs only in case from 'Yes' in row 2.*labels="),
+        (["Yes", "No", "yes", "Yes"], ",", "row 4: 'yes' differs only in case from 'Yes'.*labels="),
         (["Yes", "Yes", "Yes."], ",", "row 4: 'Yes.' differs only in how it is typed"),
     ],
 )
-def test_doubtful_cells_stop_both_a_fit_and_read(column, cells, separator, message):
+def test_doubtful_cells_stop_a_model_but_not_read(column, cells, separator, message):
     path = column(*cells, separator=separator)
-    for reader in (for_fit, read):
-        with pytest.raises(PolytomyError, match=f"survey.csv: Column 'x', {message}"):
-            reader(path)
+    with pytest.raises(PolytomyError, match=f"survey.csv: Column 'x', {message}"):
+        for_fit(path)
+    frame = read(path)
+    assert frame["x"].tolist() == cells
+    assert "for a model that uses it to judge" in frame.attrs["notes"][0]
+    with pytest.raises(PolytomyError, match=message.partition(": ")[2]):
+        for_fit(frame[frame["id"] >= 0])
 
 
 def test_a_word_far_down_a_long_file_is_found(saved):
     path = saved("id,x\n" + "1,2.50\n" * 300_000 + "1,oops\n")
     with pytest.raises(PolytomyError, match="row 300002: 'oops'"):
-        read(path)
+        for_fit(path)
 
 
-@pytest.mark.parametrize("size", [3, 300])
+@pytest.mark.parametrize("size", [3, 3000])
 def test_markers_among_numbers_are_counted(column, size):
     frame = read(column("NA", "n/a", *range(size)))
     assert frame["x"].isna().sum() == 2
-    assert frame.attrs["notes"][0].startswith("'x': 2 cells with 'NA', 'n/a'")
+    assert frame.attrs["notes"][0].startswith("'x': 2 values read as missing ('NA', 'n/a')")
 
 
 def test_na_among_labels_is_missing_unless_it_is_named(column):
     path = column("EU", "NA", "None", "N/A")
     frame = read(path)
     assert list(frame["x"].cat.categories) == ["EU", "N/A", "None"]
-    assert "1 cell with 'NA' read as missing" in frame.attrs["notes"][0]
+    assert "1 value read as missing ('NA')" in frame.attrs["notes"][0]
     assert read(path, labels={"x": {"EU": "Europe", "NA": "America"}})["x"][1] == "America"
 
 
 def test_the_role_of_a_column_decides_about_words(column):
     path = column(10, 2, "12+", 2)
-    assert list(for_fit(path, categorical=X).cat.categories) == ["2", "10", "12+"]
+    assert list(for_fit(path, LABELS).cat.categories) == ["2", "10", "12+"]
     with pytest.raises(PolytomyError, match=r"C\(x\)"):
-        for_fit(path)
+        for_fit(column(10, 2, "many", 2))
     with pytest.raises(PolytomyError, match="row 2: 'low' is not a number"):
-        for_fit(column("low", "high"), numeric=X)
-    assert for_fit(column("25%", "50%"), categorical=X).tolist() == ["25%", "50%"]
+        for_fit(column("low", "high"), NUMBER)
+    assert for_fit(column("25%", "50%"), LABELS).tolist() == ["25%", "50%"]
 
 
 def test_the_ways_out_work(column):
@@ -103,10 +106,8 @@ def test_the_ways_out_work(column):
 
 
 def test_recoding_a_column_that_the_file_lacks(column):
-    recoding = Recoding.of(missing={"xx": [1]})
     with pytest.raises(PolytomyError, match="no column 'xx'. Did you mean 'x'"):
-        for_fit(column(1, 2), recoding=recoding)
-    assert for_fit(column(1, 2), recoding=recoding, strict_recoding=False).tolist() == [1, 2]
+        for_fit(column(1, 2), missing={"xx": [1]})
 
 
 def test_free_text_does_not_stop_read(column):
@@ -119,7 +120,7 @@ def test_free_text_does_not_stop_read(column):
 def test_truth_values(column):
     assert read(column("TRUE", "false"))["x"].tolist() == [True, False]
     assert list(read(column("TRUE", "", "FALSE"))["x"].cat.categories) == ["False", "True"]
-    np.testing.assert_array_equal(for_fit(column("TRUE", "", "FALSE"), numeric=X), [1, np.nan, 0])
+    np.testing.assert_array_equal(for_fit(column("TRUE", "", "FALSE"), NUMBER), [1, np.nan, 0])
 
 
 @pytest.mark.parametrize("date", ["2024-03-25", "25/03/2024", "3/25/2024", "25.03.2024", "25mar2024"])
@@ -133,4 +134,4 @@ def test_read_keeps_dates_that_a_fit_refuses(column, date):
 def test_an_ambiguous_date_is_not_guessed(column):
     frame = read(column("01/02/2024", "03/04/2024"))
     assert frame["x"].tolist() == ["01/02/2024", "03/04/2024"]
-    assert "kept as text" in frame.attrs["notes"][0]
+    assert "left as it is written" in frame.attrs["notes"][0]

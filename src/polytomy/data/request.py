@@ -1,0 +1,100 @@
+"""What is asked of a table, and what each kind of source hands to the typing pass."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from polytomy.data.labels import folded
+from polytomy.data.recoding import Recoding
+from polytomy.errors import PolytomyError, listing, suggestion
+
+
+@dataclass(frozen=True)
+class Role:
+    """What a column is for. At prediction the other fields say what the fit saw in it."""
+
+    kind: Literal["number", "labels", "predictor", "key", "unknown"]
+    levels: tuple[str, ...] = ()
+    size: float = 0.0  # the largest magnitude
+    percent: bool = False
+
+
+NUMBER, LABELS = Role("number"), Role("labels")
+PREDICTOR = Role("predictor")  # a number or labels, as its cells show; a doubt stops the model
+KEY = Role("key")  # groups of rows: a number if it plainly is one, and otherwise labels
+UNKNOWN = Role("unknown")  # for `read`: as a predictor, but a doubt is left for a later model
+
+
+@dataclass(frozen=True)
+class Request:
+    roles: Mapping[str, Role] = field(default_factory=dict)  # these must exist, and come back under this spelling
+    others: Role | None = None  # if given, every other column is read too
+    ignored: tuple[str, ...] = ()  # these must exist, but are not among the others
+    recoding: Recoding = field(default_factory=Recoding)
+    new_rows: bool = False  # for a fit that exists: its recoding may name columns and codes that these rows lack
+
+    def among(self, columns: Sequence[str]) -> "Request":
+        """With only these columns as the others."""
+        if self.others is None:
+            return self
+        taken = set(map(folded, (*self.roles, *self.ignored)))
+        others = {name: self.others for name in columns if folded(name) not in taken}
+        return replace(self, roles={**self.roles, **others}, others=None)
+
+    def select(self, names: Sequence[str]) -> dict[int, str]:
+        """Each wanted column's position -> the name that it will go by."""
+        found = {name: locate(name, names) for name in (*self.roles, *self.ignored)}
+        chosen = {found[name]: name for name in self.roles}
+        if len(chosen) < len(self.roles):
+            twice = [name for name in self.roles if list(found.values()).count(found[name]) > 1]
+            raise PolytomyError(f"The names {listing(twice)} are the same column. Spell it one way.")
+        if self.others:
+            taken = set(found.values())
+            chosen |= {position: name for position, name in enumerate(names) if name and position not in taken}
+            if self.others != UNKNOWN and len(set(chosen.values())) < len(chosen):
+                for name in chosen.values():
+                    locate(name, names)  # raises, naming the columns that share a name
+        return dict(sorted(chosen.items()))
+
+
+def locate(name: str, names: Sequence[str]) -> int:
+    """The position of a column: by its exact name, or else ignoring case and spaces."""
+    found = [index for index, candidate in enumerate(names) if candidate == name]
+    found = found or [index for index, candidate in enumerate(names) if folded(candidate) == folded(name)]
+    if len(found) > 1:
+        raise PolytomyError(
+            f"The name {name!r} fits columns {listing(index + 1 for index in found)} "
+            f"({listing(names[index] for index in found)}). Rename all but one."
+        )
+    if not found:
+        raise PolytomyError(f"There is no column {name!r}. {suggestion(name, filter(None, names))}")
+    return found[0]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """One column, untyped, as its source holds it."""
+
+    values: pd.Series
+    title: str = ""
+    value_labels: Mapping[str, str] = field(default_factory=dict)  # code -> label
+    missing: frozenset[str] = frozenset()  # codes that the file declares missing
+    decimal: str | None = "."  # the decimal mark to presume where the cells prove none
+    decimal_is_stated: bool = False
+    written: bool = False  # typed into a sheet, where NA stands for a missing value and nothing is categorical
+    from_file: bool = True
+    percent: bool = False
+
+
+@dataclass
+class Source:
+    """The wanted columns of a file or a data frame, keyed by their position among `names`."""
+
+    names: list[str]
+    columns: dict[int, Stored]
+    lines: np.ndarray | range  # each row's number, as the user sees it
+    notes: list[str] = field(default_factory=list)
+    index: pd.Index | None = None  # a data frame's
