@@ -129,7 +129,7 @@ class Fit:
     @property
     def titles(self) -> dict[str, str]:
         """The questions or variable labels that the data gave the model's columns."""
-        return self._fitted.model.titles
+        return dict(self._fitted.model.titles)
 
     @property
     def nobs(self) -> int:

@@ -72,10 +72,11 @@ def test_an_odds_ratio_agrees_with_its_log_odds():
 
 
 @needs_shared
-def test_the_odds_ratio_of_a_private_school():
+def test_the_odds_ratio_of_low_status():
     fit = polytomy.fit("prog ~ ses + write + schtyp", SHARED / "classic/hsbdemo.csv")
-    row = fit.coefficients(scale="odds").table().query("term.str.startswith('schtyp')").iloc[-1]
-    assert row["lower"] > 1 and 4 < row["median"] < 9
+    table = fit.coefficients(scale="odds").table().set_index(["outcome", "term"])
+    found = table.loc[("general", "ses[low]"), ["median", "lower", "upper"]].to_numpy(float)
+    np.testing.assert_allclose(found, [3.0, 1.1, 8.8], rtol=0.12)
 
 
 def test_draws_that_do_not_cross_lie_beyond_the_range():
@@ -221,3 +222,14 @@ def test_groups_outside_the_model_are_said_to_be():
 def test_only_what_is_unbounded_is_named(level, named):
     fit = polytomy.fit("y ~ g + x", DATA[(DATA.g != level) | (DATA.y != "b")], draws=1000)
     assert fit.notes[-1].endswith(f"only the prior bounds {named}.")
+
+
+@pytest.mark.parametrize("tree", [None, ["a", ["b", "c"]]])
+def test_indicators_that_share_one_pass_give_the_contrasts_of_predictions(tree):
+    data = DATA.assign(old=(DATA.age > 50) * 1, half=np.resize([-0.5, 0.5, 0.5], 1000), w=DATA.age)
+    fit = polytomy.fit("y ~ x + old + center(half) + (1 | g)", data, tree=tree, draws=1000)
+    for rows in (data[:200], data[:200].assign(old=0.25)):
+        found = fit.effects(["old", "x", "half"], rows, by="sex", weights="w").draws().reshape(-1, 2, 3, 3)
+        for place, (name, values) in {0: ("old", [0, 1]), 2: ("half", [-0.5, 0.5])}.items():
+            sides = fit.predict(rows, {name: values}, "sex", "w").draws().reshape(-1, 2, 2, 3)
+            np.testing.assert_allclose(found[:, :, place], sides[:, 1] - sides[:, 0], atol=1e-9)

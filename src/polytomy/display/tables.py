@@ -54,6 +54,9 @@ def _cells(table: pd.DataFrame) -> list[tuple[list[str], bool]]:
         values, numeric = series.tolist(), series.dtype.kind in "iuf"
         if place < keys:
             cells = _distinctly(values)
+        elif numeric and digits is not None and "sd" not in table and not searched and name in _IN_SD_UNITS:
+            # A ratio's lower end may be far smaller than its median.
+            cells = [_number(value, max(own, _decimals(value))) for value, own in zip(values, digits)]
         elif numeric and digits is not None and name in _IN_SD_UNITS:
             cells = [_estimate(value, own, searched) for value, own in zip(values, digits)]
         elif numeric and name in _DECIMALS:

@@ -13,6 +13,7 @@ COEFFICIENTS_WITH_SCALES = 2_000  # the same, when scales are learned and each s
 COEFFICIENTS_WITH_SURVEY = 4_000  # over the whole tree, groups included
 DRAWS = 1_000_000
 MEMORY_SHARE = 0.75
+_SURELY_FITS = 1e7  # bytes; asking the system would be a good part of a small fit's time
 
 ID_HINT = "An id or a measurement used as a category is the usual cause."
 
@@ -28,8 +29,7 @@ def check_levels(name: str, levels: int, observations: float, most: int, role: s
 
 
 def check_memory(needed: float, purpose: str, remedy: str) -> None:
-    most = MEMORY_SHARE * machine.memory()
-    if needed > most:
+    if needed > _SURELY_FITS and needed > (most := MEMORY_SHARE * machine.memory()):
         raise PolytomyError(
             f"{purpose} would need about {needed / 1e9:,.1f} GB of memory, past the limit of "
             f"{most / 1e9:,.1f} GB on this machine. {remedy}"

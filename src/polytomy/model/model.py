@@ -1,5 +1,6 @@
 """A model that has learned its categories, levels and scaling, and can pose each node's problem to the engine."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -116,17 +117,20 @@ class Model:
     def categories(self) -> tuple[str, ...]:
         return self.tree.categories
 
-    @property
+    @cached_property
     def titles(self) -> dict[str, str]:
-        names = (self.outcome, *self.variables)
-        return {name: self.specification.titles[name] for name in names if name in self.specification.titles}
+        """A title that several columns share gains each one's name."""
+        known = self.specification.titles
+        titles = {name: known[name] for name in (self.outcome, *self.variables) if name in known}
+        uses = Counter(titles.values())
+        return {name: title if uses[title] == 1 else f"{title} ({name})" for name, title in titles.items()}
 
     def title(self, name: str) -> str:
-        return self.specification.titles.get(name, name)
+        return self.titles.get(name, name)
 
     def quoted(self, name: str) -> str:
         """A column as a sentence calls it."""
-        return f"“{self.title(name)}”" if name in self.specification.titles else name
+        return f"“{self.title(name)}”" if name in self.titles else name
 
     def role(self, name: str) -> Role:
         """How new rows are read: as the fit read its own."""

@@ -105,7 +105,7 @@ class Averager:
     def spans(self, elements_a_cell: int) -> list[slice]:
         return spans(len(self), _BLOCK_ELEMENTS // elements_a_cell)
 
-    def average(self, summand: Summand, cells: slice) -> np.ndarray:
+    def average(self, summand: Summand, cells: slice, stretch: int = 1) -> np.ndarray:
         start, stop = (self._first_pair(cell) for cell in (cells.start, cells.stop))
 
         def partial_sum(span: slice) -> tuple[int, np.ndarray]:
@@ -114,7 +114,7 @@ class Averager:
             own = setting * len(self.totals) + self.group[row] - cells.start
             return own[0], summand(self._pair_up(pairs), own - own[0], self.shares[row])
 
-        chunks = spans(stop - start, min(_CHUNK_ROWS, max((stop - start + 1) // 2, 32)))
+        chunks = spans(stop - start, min(stretch * _CHUNK_ROWS, max((stop - start + 1) // 2, 32)))
         total = None
         for batch in spans(len(chunks), 16):
             for first, part in parallel_map(partial_sum, chunks[batch]):
@@ -125,7 +125,8 @@ class Averager:
 
     def probabilities(self, predictor: Predictor, cells: slice) -> np.ndarray:
         """(cells, categories, draws)."""
-        return self.average(lambda table, *rest: predictor.sums(predictor.design(table), *rest), cells)
+        stretch = 8 if predictor.draws.count == 1 else 1  # one draw is so little work that longer chunks pay
+        return self.average(lambda table, *rest: predictor.sums(predictor.design(table), *rest), cells, stretch)
 
     @cached_property
     def _group_starts(self) -> np.ndarray:

@@ -31,8 +31,11 @@ def effects(changes: Sequence[Change], fitted: Fitted, population: Population) -
     contrasts: dict[int, Contrast] = {}
     for place, change in enumerate(changes):
         fitted.patterns.refuse_alone([change.variable], slope=change.values is None)
-        if change.values is not None:
-            settings = averager.setting(with_implied(fitted, {change.variable: change.values}, population.at))
+        if change.values is None:
+            continue
+        moving = with_implied(fitted, {change.variable: change.values}, population.at)
+        if len(moving) > 1 or not _is_flip(change, averager, model):
+            settings = averager.setting(moving)
             settings.check(model)
             own, notes = settings.predictor(fitted)
             contrasts[place], new = (settings, own), [*new, *notes]
@@ -83,10 +86,14 @@ def _block(
     slopes = [change.variable for change in changes if change.values is None]
     linear = [name for name in slopes if is_linear(predictor.model, name)]
     found = dict(zip(linear, _linear_slopes(predictor, averager, cells, linear))) if linear else {}
+    flipped = [change for place, change in enumerate(changes) if change.values is not None and place not in contrasts]
+    flips = iter(_flips(predictor, averager, cells, flipped) if flipped else ())
     parts = []
     for place, change in enumerate(changes):
         if place in contrasts:
             parts += _contrasts(*contrasts[place], len(averager), cells)
+        elif change.values is not None:
+            parts.append(next(flips))
         elif change.variable in found:
             parts.append(found[change.variable])
         else:
@@ -135,14 +142,41 @@ def _slope(predictor: Predictor, averager: Averager, cells: slice, name: str) ->
     return averager.average(summand, cells)
 
 
-def _linear_slopes(predictor: Predictor, averager: Averager, cells: slice, names: list[str]) -> np.ndarray:
-    """(variables, cells, categories, draws), from one pass that all these variables share."""
+def _log_odds_slopes(predictor: Predictor, averager: Averager, names: list[str]) -> np.ndarray:
+    """(variables, logits, draws), for variables that move the log odds equally on every row."""
     model, count = predictor.model, len(names)
     probe = averager.first_row().take(np.zeros(count + 1, int))
     spans = np.array([model.variables[name].high - model.variables[name].low or 1.0 for name in names])
     moved = {name: probe[name] + spans[index] * (np.arange(count + 1) == index) for index, name in enumerate(names)}
     dense = predictor.design(probe.assign(moved)).dense
     columns = (dense[:, :-1] - dense[:, -1:]) / spans
-    log_odds = np.einsum("cv,dcl->vld", columns, predictor.draws.flat()[0][:, : len(columns)], optimize=True)
+    return np.einsum("cv,dcl->vld", columns, predictor.draws.flat()[0][:, : len(columns)], optimize=True)
+
+
+def _linear_slopes(predictor: Predictor, averager: Averager, cells: slice, names: list[str]) -> np.ndarray:
+    """(variables, cells, categories, draws), from one pass that all these variables share."""
+    log_odds = _log_odds_slopes(predictor, averager, names)
     found = averager.average(lambda table, *rest: predictor.sensitivities(predictor.design(table), *rest), cells)
-    return np.einsum("ckld,vld->vckd", found.reshape(len(found), len(model.categories), *log_odds.shape[1:]), log_odds)
+    by_logit = found.reshape(len(found), len(predictor.model.categories), *log_odds.shape[1:])
+    return np.einsum("ckld,vld->vckd", by_logit, log_odds)
+
+
+def _is_flip(change: Change, averager: Averager, model: Model) -> bool:
+    """Whether a linear term's contrast is between two values, one of which every row has."""
+    name, values = change.variable, change.values
+    if not isinstance(values, np.ndarray) or len(values) != 2 or name not in averager.rows.columns:
+        return False
+    return is_linear(model, name) and bool(np.isin(np.asarray(averager.rows[name]), values).all())
+
+
+def _flips(predictor: Predictor, averager: Averager, cells: slice, changes: list[Change]) -> np.ndarray:
+    """(changes, cells, categories, draws), from one pass that all these indicators share."""
+    names, (first, second) = [own.variable for own in changes], np.array([own.values for own in changes], float).T
+    shifts = _log_odds_slopes(predictor, averager, names) * (second - first)[:, None, None]
+    predictor = replace(predictor, work=predictor.work * len(names))
+
+    def summand(table: Table, own: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        signs = np.where(np.array([table[name] for name in names]) == first[:, None], 1, -1)
+        return predictor.flips(predictor.design(table), own, weights, signs, shifts)
+
+    return averager.average(summand, cells).swapaxes(0, 1)

@@ -1,5 +1,6 @@
 """Out-of-sample predictive accuracy, and the comparison of fits by it."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
@@ -16,7 +17,7 @@ from polytomy.posterior.inference import refit
 from polytomy.posterior.observations import LEAST_LIKELIHOOD, Observations
 
 FOLDS = 10
-_MOST_REFITS = 20
+_MOST_REFITS, _FEWEST_FOLDS = 20, 3
 _CHEAP = 1e6  # refits * distinct observations * parameters
 _REFIT_DRAWS = 4000
 
@@ -86,13 +87,15 @@ def _importance(fitted: Fitted, sample: Sample, observations: Observations, gues
     if len(doubtful := np.flatnonzero(shapes > limit)):
         everyone, rows = fitted.rows("Refitting"), observations.first[doubtful]
         places = np.searchsorted(everyone.table.rows, sample.table.rows[rows])
-        # One refit for each while that is cheap. Otherwise several are left out together, as in K-fold validation.
+        # One refit for each while that is cheap. Otherwise several are left out together, but no more than a tenth.
         work = len(shapes) * fitted.draws.coefficients[0, 0].size
-        folds = min(len(doubtful), _MOST_REFITS if work * min(len(doubtful), _MOST_REFITS) <= _CHEAP else FOLDS)
+        is_cheap = len(doubtful) <= _MOST_REFITS and work * len(doubtful) <= _CHEAP
+        folds = max(_FEWEST_FOLDS, math.ceil(FOLDS * len(doubtful) / everyone.weights.sum()))
+        folds = len(doubtful) if is_cheap else min(folds, len(doubtful))
         for fold in range(folds):
             own = np.arange(fold, len(doubtful), folds)
             weights = everyone.weights - np.bincount(places[own], minlength=len(everyone.weights))
-            without = replace(fitted, draws=refit(fitted, weights, _REFIT_DRAWS if work <= _CHEAP else 1000))
+            without = replace(fitted, draws=refit(fitted, weights, _REFIT_DRAWS if is_cheap else 1000))
             left_out = Observations.of(without, sample.take(rows[own]))
             means = left_out.means()[left_out.cell]
             outside[doubtful[own]] = np.log(means[np.arange(len(own)), observations.outcomes[doubtful[own]]])

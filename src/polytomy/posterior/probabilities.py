@@ -83,17 +83,23 @@ class Predictor:
         return self.model.design.rows(table, self.unseen, anchor)
 
     def tiles(self, rows: Rows) -> Iterator[Tile]:
-        xp, tree, logits = self.xp, self.model.tree, len(self.model.categories) - 1
+        for span, draws, shares, bound in self._log_odds(rows):
+            yield Tile(span, draws, along_paths(self.model.tree, shares, bound < TAME_LOG_ODDS), shares)
+
+    def _log_odds(self, rows: Rows) -> Iterator[tuple[slice, slice, Array, float]]:
+        """Some rows and draws, their log odds (logits, draws, rows), and a bound on the size of those."""
+        xp, logits = self.xp, len(self.model.categories) - 1
         # Smaller tiles fit the cache better, but then the threads queue for the interpreter.
         elements = 2 * CACHE_ELEMENTS if xp is np else GPU_ELEMENTS
-        for span in spans(len(rows), (128 if len(rows.slots) else 512) if xp is np else 8192):
+        most = 128 if len(rows.slots) else 512
+        few_draws = self.draws.count < 8  # then Python's overhead on each tile is most of the work
+        for span in spans(len(rows), 8192 if xp is not np else 8 * most if few_draws else most):
             columns, matrix = rows.take(span).compact(self.dtype, allow_sparse=False)
             matrix = xp.asarray(matrix)
             touched = self.coefficients[columns if isinstance(columns, slice) else xp.asarray(columns)]
-            tame = bool(abs(matrix).max(axis=1) @ self._largest[columns] < TAME_LOG_ODDS) if xp is np else False
+            bound = float(abs(matrix).max(axis=1) @ self._largest[columns]) if xp is np else np.inf
             for draws in spans(self.draws.count, max(elements // (logits * matrix.shape[1]), 8)):
-                shares = log_odds(touched[:, :, draws].reshape(len(touched), -1), matrix, logits)
-                yield Tile(span, draws, along_paths(tree, shares, tame), shares)
+                yield span, draws, log_odds(touched[:, :, draws].reshape(len(touched), -1), matrix, logits), bound
 
     def by_row(self, rows: Rows) -> np.ndarray:
         """(rows, categories, draws)."""
@@ -123,13 +129,36 @@ class Predictor:
         total = np.zeros((cells[-1] + 1, len(self.model.categories), self.draws.count))
         for tile in self.tiles(rows):
             if tile.draws.start == 0:
-                own = cells[tile.rows]
-                held = slice(own[0], own[-1] + 1)
-                summing = (np.arange(held.start, held.stop)[:, None] == own) * weights[tile.rows]
-                summing = self.xp.asarray(summing, self.dtype)
-            part = summing @ tile.probabilities.reshape(-1, len(own)).T
+                held, summing = self._summing(cells[tile.rows], weights[tile.rows])
+            part = summing @ tile.probabilities.reshape(-1, summing.shape[1]).T
             total[held, :, tile.draws] += to_host(part).reshape(len(part), total.shape[1], -1)
         return total
+
+    def flips(
+        self, rows: Rows, cells: np.ndarray, weights: np.ndarray, signs: np.ndarray, shifts: np.ndarray
+    ) -> np.ndarray:
+        """(cells, indicators, categories, draws): weighted sums of each indicator's contrast, high less low.
+
+        A row has one side of each contrast already. Adding its sign (indicators, rows) times the indicator's shift
+        (indicators, logits, draws) to its log odds gives the other, with no further product of the design.
+        """
+        tree, largest = self.model.tree, abs(shifts).max()
+        total = np.zeros((cells[-1] + 1, len(signs), len(tree.categories), self.draws.count))
+        signs, shifts = (self.xp.asarray(own, self.dtype) for own in (signs, shifts))
+        for span, draws, odds, bound in self._log_odds(rows):
+            held, summing = self._summing(cells[span], weights[span])
+            tame = min(bound, float(abs(odds).max())) + largest < TAME_LOG_ODDS
+            observed = along_paths(tree, odds.copy(), tame)
+            for place, (sign, shift) in enumerate(zip(signs[:, span], shifts[:, :, draws, None])):
+                change = along_paths(tree, odds + shift * sign, tame) - observed
+                part = (summing * sign) @ change.reshape(-1, len(sign)).T
+                total[held, place, :, draws] += to_host(part).reshape(len(part), len(tree.categories), -1)
+        return total
+
+    def _summing(self, cells: np.ndarray, weights: np.ndarray) -> tuple[slice, Array]:
+        """The cells that these rows lie in, and the matrix that sums the rows into them."""
+        held = slice(cells[0], cells[-1] + 1)
+        return held, self.xp.asarray((np.arange(held.start, held.stop)[:, None] == cells) * weights, self.dtype)
 
     def sensitivities(self, rows: Rows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """(cells, categories * logits, draws): weighted sums of each probability's derivative in each logit."""

@@ -60,8 +60,12 @@ def log_axis(ax: Axes) -> None:
     ax.set_xscale("log")
     ax.autoscale(axis="x")
     low, high = ax.get_xlim()
-    multiples = (1, 2, 5) if high < 30 * low else (1,)
-    ax.xaxis.set_major_locator(MaxNLocator(3) if high < 5 * low else LogLocator(subs=multiples, numticks=4))
+    locator = (
+        LogLocator(subs=(1, 2, 5) if high < 20 * low else (1, 3), numticks=9)
+        if high < 200 * low
+        else LogLocator(numticks=4)
+    )
+    ax.xaxis.set_major_locator(MaxNLocator(3, steps=[1, 2, 5, 10]) if high < 5 * low else locator)
     ax.xaxis.set_major_formatter("{x:g}")
     ax.minorticks_off()
 
