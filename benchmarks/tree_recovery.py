@@ -38,7 +38,7 @@ def recovered(categories, seed, clear=True, rows=2000):
     features = rng.standard_normal((rows, 3))
     data = pd.DataFrame(features).add_prefix("x").assign(y=descend(rng, tree, features, clear, np.ones(rows, bool)))
     best = polytomy.search_trees("y ~ .", data, top=1).iloc[0]
-    return unordered(best["tree"]) == unordered(tree), best["probability"]
+    return unordered(best["tree"]) == unordered(tree), best.get("at_most", best["probability"])
 
 
 if __name__ == "__main__":

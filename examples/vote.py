@@ -46,6 +46,7 @@ def main() -> None:
     age = polytomy.fit("vote ~ center(age)", voters, reference="Other", prior=prior)
     show("Age", age)
     example.save("age", age.plot.curves("age"))
+    show("Where the curves cross", age.crossover("age", between=("Biden", "Trump")))
 
     formula = "vote ~ center(age) + gender"
     both = polytomy.fit(formula, men_and_women, reference="Other", prior=prior)
@@ -70,7 +71,7 @@ def main() -> None:
     widths = [fit.coefficients().table().set_index(["outcome", "term"])["sd"] for fit in (both, clustered)]
     show("How much wider clustering makes the intervals", (widths[1] / widths[0]).to_frame("ratio"))
 
-    pooled = polytomy.fit("vote ~ center(age) + (1 | gender)", voters)
+    pooled = polytomy.fit("vote ~ center(age) + (1 | gender)", voters.drop_duplicates("id"))
     show("All four gender groups, partially pooled", pooled.predict(by="gender"))
     example.save("pooled", pooled.plot.groups("gender"))
 
