@@ -153,7 +153,7 @@ def test_the_flags_for_reading(run):
         coded.to_excel(book, sheet_name="All", index=False)
         coded[:100].to_excel(book, sheet_name="Pilot", index=False)
     reading = ["book.xlsx", "--sheet", "Pilot", "--skip", "2-4,9"]
-    assert "--missing 'age='" in run("fit", *reading, "y ~ age", status=2).err
+    assert "--missing age=)" in run("fit", *reading, "y ~ age", status=2).err
     out = run("fit", *reading, "y ~ .", "--columns", "age,g", "--missing", "age=", "--save", "fit.nc").out
     assert ("96 observations" in out, "g[v]" in out, " x " in out) == (True, True, False)
     assert len(run("predict", "fit.nc", *reading, "--format", "csv").out.splitlines()) == 1 + 3 * 96

@@ -8,6 +8,7 @@ import pandas as pd
 
 from polytomy import arguments
 from polytomy.atomic import PathLike
+from polytomy.data.files import File
 from polytomy.data.labels import label_text
 from polytomy.data.recoding import Recoding
 from polytomy.display import text
@@ -58,6 +59,9 @@ def fit(
     labels: Mapping[str, Mapping[Any, Any]] | None = None,
     missing: Mapping[str, Any] | None = None,
     encoding: str | None = None,
+    sheet: str | None = None,
+    skip: int | Iterable[int] | None = None,
+    decimal: str | None = None,
 ) -> "Fit":
     """Fit a softmax regression, or a tree of them, by exact MCMC.
 
@@ -76,7 +80,10 @@ def fit(
         progress: Whether to show progress. By default it shows on a terminal and in a notebook.
         keep_empty: Keep declared categories that nobody chose.
         labels: As in `read`, and likewise `missing` and `encoding`. The fit recodes new data in the same way.
+        sheet: As in `read`, and likewise `skip` and `decimal`. They describe this file alone.
     """
+    if any(option is not None for option in (sheet, skip, decimal)):
+        data = File.of(data, None, sheet, skip, decimal)
     specification = Specification(
         formula,
         Prior() if prior is None else prior,

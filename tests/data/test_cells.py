@@ -135,3 +135,34 @@ def test_an_ambiguous_date_is_not_guessed(column):
     frame = read(column("01/02/2024", "03/04/2024"))
     assert frame["x"].tolist() == ["01/02/2024", "03/04/2024"]
     assert "left as it is written" in frame.attrs["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("cells", "separator", "message"),
+    [
+        (["45,000"] * 30 + ["30000", "38,5"], ",", "may be 45 or 45000"),
+        (["55,000", "38.000", "40000"], ",", "may be 55 or 55000"),
+        (["1.200 €", "950 €"], ",", "may be 1.2 or 1200"),
+        (["20,000", "45,000"], ";", "may be 20 or 20000"),
+        (["25", "025", "7"], ",", "'025' is padded"),
+        (["1", "2", "3", "3,1"], ",", "ticked options"),
+        (["1", "2", "3", "4", "3-4"], ",", "'3-4' is not a number"),
+        (["1", "2", "3", "4", "3+"], ",", "'3\\+' is not a number"),
+        ([f"{age} years" for age in range(20, 60)], ",", "amounts or times"),
+        (["Don't know", "Don’t know", "Yes"], ",", "how it is typed"),
+        (["2021/01/01 10:00:00 AM GMT+1"], ",", "is a date"),
+        (["1 - Not at all", "2", "3", "4", "5 - Very"], ",", "labelled point"),
+    ],
+)
+def test_more_cells_that_no_guess_is_made_at(column, cells, separator, message):
+    with pytest.raises(PolytomyError, match=message):
+        for_fit(column(*cells, separator=separator))
+
+
+def test_a_labelled_point_and_a_relabelled_band_can_be_numbers(column):
+    assert for_fit(column("1 - Not at all", 2, "3 (very)"), NUMBER).tolist() == [1, 2, 3]
+    assert for_fit(column(1, "2+"), NUMBER, labels={"x": {1: 1, "2+": 2.5}}).tolist() == [1, 2.5]
+
+
+def test_bands_take_their_place_among_numbers(column):
+    assert list(for_fit(column("10+", "2", "3-9", "under 2")).cat.categories) == ["under 2", "2", "3-9", "10+"]

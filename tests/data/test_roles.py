@@ -270,3 +270,9 @@ def test_a_long_column_is_read_as_a_short_one(saved, cell, usual):
 
 def test_a_number_role_takes_padded_and_listed_cells_as_numbers():
     assert typed({"x": ["06", "1,2", "1", "2"]}, roles={"x": NUMBER})["x"].tolist() == [6, 1.2, 1, 2]
+
+
+def test_a_number_cannot_choose_between_two_fitted_spellings():
+    found = fit("y ~ C(g)", DATA.assign(g=DATA.g.map({"u": "1.1", "v": "1.10", "w": "2"})))
+    with pytest.raises(PolytomyError, match="several fitted labels"):
+        found.predict({"g": 1.1})

@@ -161,6 +161,9 @@ def test_a_file_with_no_rows_does_not_list_each_persons_values(tmp_path):
         (np.log(DATA.age).astype(np.float32), "log(age)"),
         (DATA.age * (DATA.sex == "M"), "age:sex"),
         (DATA.age * DATA.x, "age:x"),
+        ((DATA.age - 50) * (DATA.x - 1), "such as age:x,"),
+        ((DATA.age**2).mask(DATA.index % 20 == 0, 3000), "I(age**2)"),
+        ((DATA.age - 40).clip(lower=0), "I((age - 40) * (age > 40))"),
         (pd.cut(DATA.age, [0, 40, 64, 100]), "I(age >= 41) + I(age >= 65)"),
     ],
 )
@@ -203,10 +206,15 @@ def test_every_predictor_has_an_effect():
     data = pd.DataFrame({"kids": rng.poisson(1.5, 800), "sales": 10 ** rng.uniform(-1, 8, 800)})
     data["y"] = choose(rng, np.column_stack([0 * data.kids, np.sqrt(data.kids) - 0.1 * np.log(data.sales)]))
     fit = polytomy.fit("y ~ sqrt(kids) + log(sales)", data, draws=1000)
-    assert contrasts(fit.effects()) == [("kids", "2 - 1"), ("sales", "slope")]
-    chance, slope = fit.predict().draws()[..., 1::2], named_draws(fit)["b", "log(sales)"]
-    expected = slope * (chance * (1 - chance) / data.sales.to_numpy()).mean(axis=2)
-    np.testing.assert_allclose(fit.effects("sales").draws()[..., 1], expected, rtol=1e-4)
+    (kids, sales) = contrasts(fit.effects())
+    assert (kids, sales[0], sales[1] != "slope") == (("kids", "2 - 1"), "sales", True)
+
+
+def test_a_slope_under_a_log_is_exact_however_near_zero_a_row_is():
+    fit, rows = polytomy.fit("y ~ log(age)", DATA[DATA.y != "c"], draws=1000), {"age": 10.0 ** np.arange(-8, 2)}
+    chance, slope = fit.predict(rows).draws()[..., 1::2], named_draws(fit)["b", "log(age)"]
+    expected = slope * (chance * (1 - chance) / rows["age"]).mean(axis=2)
+    np.testing.assert_allclose(fit.effects("age", rows).draws()[..., 1], expected, rtol=1e-4)
 
 
 def test_groups_outside_the_model_are_said_to_be():
@@ -233,3 +241,47 @@ def test_indicators_that_share_one_pass_give_the_contrasts_of_predictions(tree):
         for place, (name, values) in {0: ("old", [0, 1]), 2: ("half", [-0.5, 0.5])}.items():
             sides = fit.predict(rows, {name: values}, "sex", "w").draws().reshape(-1, 2, 2, 3)
             np.testing.assert_allclose(found[:, :, place], sides[:, 1] - sides[:, 0], atol=1e-9)
+
+
+def test_a_ratio_and_a_threshold_on_a_short_count_are_found():
+    rng = np.random.default_rng(0)
+    data = DATA.assign(
+        kg=rng.uniform(50, 110, 1000).round(1), cm=rng.uniform(150, 200, 1000).round(), years=DATA.age // 6
+    )
+    data = data.assign(bmi=(data.kg / (data.cm / 100) ** 2).round(1), college=(data.years >= 12) * 1)
+    fit = polytomy.fit("y ~ kg + cm + bmi + years + college", data, draws=1000)
+    with pytest.raises(PolytomyError, match=re.escape("I(kg / cm**2) in place of bmi")):
+        fit.effects("kg")
+    for at in ({"years": 5}, {"college": 1}):
+        with pytest.raises(PolytomyError, match=re.escape("I(years >= 12) in place of college")):
+            fit.predict(at=at)
+
+
+@pytest.mark.parametrize("kind", [bool, int])
+def test_ready_made_indicators_of_one_factor_answer_as_the_factor(kind):
+    data = pd.get_dummies(DATA, columns=["g"], drop_first=True, dtype=kind)
+    fit = polytomy.fit("y ~ x + g_v + g_w", data, draws=1000)
+    sides = [fit.predict(data.assign(g_v=kind(0), g_w=kind(on)), by=[]).mean() for on in (0, 1)]
+    assert fit.predict(at={"g_w": kind(1)}).mean() == pytest.approx(sides[1])
+    assert fit.effects("g_w").mean() == pytest.approx(sides[1] - sides[0])
+
+
+def test_one_miscoded_row_does_not_part_a_state_from_its_region(states):
+    data = states[0].assign(region=lambda own: own.region.mask(own.index == own.state.eq("s0").idxmax(), "South"))
+    fit = polytomy.fit("y ~ region + (1 | state)", data, draws=1000)
+    assert fit.predict(at={"state": "s0"}).mean() == pytest.approx(
+        fit.predict({"state": "s0", "region": "North"}).mean()
+    )
+
+
+def test_a_fit_with_no_rows_answers_what_needs_none(tmp_path):
+    fit = polytomy.fit("y ~ age + sex", DATA, draws=1000)
+    fit.save(tmp_path / "fit.nc", data=False)
+    found = polytomy.load(tmp_path / "fit.nc").effects({"age": (30, 200)}, at={"sex": "M"})
+    assert found.mean() == pytest.approx(fit.effects({"age": (30, 200)}, at={"sex": "M"}).mean())
+    assert ["extrapolated" in note for note in found.notes] == [True]
+
+
+def test_given_rows_are_said_to_lack_the_fits_weights():
+    fit = polytomy.fit("y ~ x", DATA, counts="age", draws=1000)
+    assert "give weights='age'" in fit.predict(DATA, by="g").notes[-1]

@@ -1,6 +1,7 @@
 """A guard or a fact holds on every path to an answer."""
 
 import pickle
+from dataclasses import replace
 
 import dask
 import dask.dataframe as dd
@@ -12,6 +13,8 @@ from helpers import survey_frame
 
 import polytomy
 from polytomy import PolytomyError
+from polytomy.display import sentences
+from polytomy.model.patterns import Patterns
 
 REGIONS = ["North", "South", "East", "West", "Centre", "Islands"]
 DATA = survey_frame(600).assign(region=np.resize(REGIONS, 600), n=1)
@@ -149,3 +152,17 @@ def test_every_answer_pickles(fit, monkeypatch):
         copy = pickle.loads(pickle.dumps(answer))
         pd.testing.assert_frame_equal(copy.table(), answer.table())
         assert np.array_equal(copy.mean(), answer.mean())
+
+
+def test_the_report_of_a_dask_fit_averages_over_its_rows():
+    fit = polytomy.fit("y ~ sex + g + x", spread(DATA), draws=1000)
+    story, expected = sentences.tell(fit._fitted, 1e8), fit.effects("sex").table()
+    assert (abs(story.table["mean"][:3] / 100 - expected["mean"]) < 0.3 * expected["sd"]).all()
+    assert "Averaged over the 600" in " ".join(fit.plot.curves("x", by="sex").get_supxlabel().split())
+
+
+def test_a_file_with_neither_rows_nor_patterns_learns_from_the_rows_given():
+    data = DATA.assign(age2=DATA.age**2)
+    fitted = polytomy.fit("y ~ age + age2", data, draws=1000)._fitted
+    with pytest.raises(PolytomyError, match="in place of age2"):
+        polytomy.Fit(replace(fitted, sample=None, source=None, kept_patterns=Patterns())).predict(data, at={"age": 30})

@@ -70,7 +70,10 @@ def test_simulated_trees_are_recovered():
 
 def test_many_categories_are_searched_heuristically():
     assert sum(recovered(8, seed)[0] for seed in range(3)) >= 2
-    assert "heuristic" in polytomy.search_trees("y ~ x", survey_frame(categories=8)).attrs["notes"][-1]
+    table = polytomy.search_trees("y ~ x", survey_frame(categories=8))
+    assert "heuristic" in table.attrs["notes"][-1]
+    assert table["probability"].isna().all() and 0 < table["at_most"].sum() <= 1 + 1e-9
+    assert "at most" in polytomy.plot_trees(table).axes[0].get_title("left")
 
 
 @pytest.mark.parametrize(

@@ -134,7 +134,7 @@ def trees(options: Namespace) -> bool:
 
 
 def _file(options: Namespace, path: str | None) -> Any:
-    skip = options.skip and [row for text in options.skip for row in values.rows(text)]
+    skip = None if options.skip is None else [row for text in options.skip for row in values.rows(text)]
     if path is None:
         if (options.sheet, skip, options.decimal, options.encoding) != (None,) * 4:
             raise PolytomyError("--sheet, --skip, --decimal and --encoding describe a data file, and none was given.")

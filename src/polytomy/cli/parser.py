@@ -20,7 +20,10 @@ def _file(parser: ArgumentParser) -> None:
     file = parser.add_argument_group("reading DATA")
     file.add_argument("--sheet", metavar="NAME", help="of a workbook")
     file.add_argument(
-        "--skip", action="append", metavar="ROW,...", help="rows to leave out, as a spreadsheet numbers them"
+        "--skip",
+        action="append",
+        metavar="ROW,...",
+        help="rows to leave out, as a spreadsheet numbers them; '' keeps all",
     )
     file.add_argument("--decimal", choices=(".", ","), metavar="MARK", help="for numbers such as 1.200: '.' or ','")
     file.add_argument("--encoding", help="of the text, if it is not UTF-8, UTF-16 or Windows-1252")

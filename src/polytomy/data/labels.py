@@ -10,11 +10,12 @@ import numpy as np
 
 _DIGITS = re.compile(r"[-+]?\d+(?:[.,]\d+)?", re.ASCII)
 _PLAIN = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d*[1-9])?", re.ASCII)
-_AMOUNT = r"[$€£]?(?P<amount>\d[\d.,]*)"
-BAND = re.compile(
-    rf"(?P<below>[<≤]=?|under|below|less than|fewer than|up to)? ?(?P<above>[>≥]=?|over|above|more than)? ?{_AMOUNT}"
-    r"(?: ?\+| plus| (?:or|and) (?:more|over|older|above|up|higher|less|fewer|under)| ?(?:[-–]|to) ?[$€£]?\d[\d.,]*)?",
-    re.IGNORECASE,
+_TYPESET = str.maketrans("’‘“”–—", "''\"\"--")
+_BAND = re.compile(
+    r"(?:(?P<below>[<≤]=?|under|below|less than|fewer than|up to)|(?P<above>[>≥]=?|over|above|more than))? ?"
+    r"[$€£]?(?P<start>\d[\d,]*(?:\.\d+)?)(?:(?P<more> ?\+| plus| (?:or|and) (?:more|over|older|above|up|higher))|"
+    r"(?P<less> (?:or|and) (?:less|fewer|under))| ?(?:[-–]|to) ?[$€£]?(?P<end>\d[\d,]*(?:\.\d+)?))?",
+    re.IGNORECASE | re.ASCII,
 )
 
 
@@ -34,8 +35,13 @@ def trimmed(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """Text without its case, the width of its letters or the length of its gaps."""
-    return " ".join(unicodedata.normalize("NFKC", trimmed(text)).casefold().split())
+    """Text without its case, the width of its letters, the style of its marks or the length of its gaps."""
+    return " ".join(unicodedata.normalize("NFKC", trimmed(text)).casefold().translate(_TYPESET).split())
+
+
+def spelt(name: str) -> str:
+    """A column's name as a formula needs it."""
+    return name if name.isidentifier() else f"`{name}`"
 
 
 def as_number(text: str) -> float | None:
@@ -46,14 +52,21 @@ def as_number(text: str) -> float | None:
     return number if math.isfinite(number) else None
 
 
+def band(text: str) -> tuple[float, float] | None:
+    """The least and the greatest number in a band such as `3+`, `under 18` or `5-9`."""
+    if not (match := _BAND.fullmatch(text)) or (match.lastgroup == "start" and not (match["below"] or match["above"])):
+        return None
+    start, end = (float(own.replace(",", "")) for own in (match["start"], match["end"] or match["start"]))
+    if match["below"] or match["less"]:
+        return -math.inf, math.nextafter(start, -math.inf)
+    return (math.nextafter(start, math.inf) if match["above"] else start), (end if match["end"] else math.inf)
+
+
 def sorted_labels(labels: Iterable[str]) -> tuple[str, ...]:
-    """Numbers as numbers, with any bands such as `3+` in their place, and then words."""
+    """Numbers as numbers, with any bands in their place, and then words."""
     places = {label: as_number(label) for label in labels}
     if any(place is not None for place in places.values()):
-        for band in filter(None, (BAND.fullmatch(label) for label, place in places.items() if place is None)):
-            amount = as_number(band["amount"].replace(",", ""))
-            if amount is not None and band[0] != band["amount"]:
-                places[band[0]] = math.nextafter(amount, -math.inf if band["below"] else math.inf)
+        places |= {label: ends[0] for label, place in places.items() if place is None and (ends := band(label))}
     return tuple(sorted(places, key=lambda label: (places[label] is None, places[label] or 0, label)))
 
 

@@ -30,6 +30,11 @@ class Reading:
     percent: bool = False
     doubtful: bool = False
 
+    @property
+    def declared(self) -> bool:
+        """Made categorical by someone, and so taken as it stands."""
+        return self.stored.values.dtype == "category" and not self.stored.written
+
     def note(self, sentence: str, values: Iterable[str] = (), count: int = 0) -> None:
         self.notes.append(Note(self.name, sentence, tuple(values), int(count)))
 
@@ -47,9 +52,15 @@ class Reading:
         codes, value_labels = list(codes), self.stored.value_labels
         found = matching(texts, codes)
         if value_labels:
-            aliases = {label: code for code, label in value_labels.items()} | dict(value_labels)
+            aliases = {label: code for code, label in value_labels.items()} if self.declared else value_labels
             others = matching([aliases.get(text, text) for text in texts], codes)
-            found = [first or second for first, second in zip(found, others)]
+            clashes = [other for own, other in zip(found, others) if other and other != own and other in found]
+            if clashes and self.stored.from_file:
+                raise PolytomyError(
+                    f"In column {self.name!r}, {clashes[0]!r} is one value's code and another's label. "
+                    "Read the file first, and give the data frame and its labels to the model."
+                )
+            found = [own or (None if other in clashes else other) for own, other in zip(found, others)]
         self.matched.update(filter(None, found))
         return found
 

@@ -1,6 +1,8 @@
 """The user's `labels=`, `missing=` and `encoding=`, checked."""
 
 import codecs
+import re
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -65,11 +67,17 @@ def checked_encoding(encoding: Any) -> str | None:
     return str(encoding)
 
 
+def making_missing(name: str, codes: list[str]) -> str:
+    """The argument that names these codes, in Python and in the shell."""
+    spelt = ", ".join(code if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d*[1-9])?", code) else repr(code) for code in codes)
+    shell = shlex.quote(f"{in_the_shell(name)}={','.join(map(in_the_shell, codes))}")
+    return f"missing={{{name!r}: [{spelt}]}} (in the shell, --missing {shell})"
+
+
+def in_the_shell(text: str) -> str:
+    return '"' + text.replace('"', '""') + '"' if re.search('[,:="]', text) else text
+
+
 def both_ways(name: str, codes: list[str], otherwise: str) -> str:
-    """How to say that codes mean no answer, and how to say that they do not."""
-    spelt = ", ".join(code if code.lstrip("-").replace(".", "", 1).isdecimal() else repr(code) for code in codes)
-    shell = f"{name}={','.join(codes)}"
-    return (
-        f"If that means no answer, give missing={{{name!r}: [{spelt}]}} (in the shell, --missing {shell!r}). "
-        f"If it is {otherwise}, give missing={{{name!r}: []}} (--missing {name + '='!r})."
-    )
+    absent, real = making_missing(name, codes), making_missing(name, [])
+    return f"If that means no answer, give {absent}. If it is {otherwise}, give {real}."

@@ -18,7 +18,8 @@ class Role:
 
     kind: Literal["number", "labels", "predictor", "key", "unknown"]
     levels: tuple[str, ...] = ()
-    size: float = 0.0  # the largest magnitude
+    least: float = 0.0  # the smallest magnitude
+    size: float = 0.0  # the largest
     percent: bool = False
 
 

@@ -8,12 +8,13 @@ import pandas as pd
 
 from polytomy.data import doubts, numbers
 from polytomy.data.dates import DATE, parse_dates
-from polytomy.data.labels import as_number, label_text, sorted_labels, trimmed
+from polytomy.data.labels import as_number, label_text, matching, sorted_labels, trimmed
 from polytomy.data.reading import Doubt, Reading
 from polytomy.data.table import Column, Labels
 from polytomy.errors import PolytomyError
 
 _WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
+_UNSURE = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _TRUTH = {"true": "1", "false": "0"}
 _EXACT = 2**53  # beyond this, floats skip whole numbers
 _DATE_ADVICE = "Make a column of numbers from it, such as the year or the days since the first interview, and use that."
@@ -22,8 +23,6 @@ _DATE_ADVICE = "Make a column of numbers from it, such as the year or the days s
 def typed(reading: Reading) -> Column | pd.Series:
     """A Series comes back only for the role `unknown`: dates, truth values, or text that a model must judge."""
     stored, kind = reading.stored, reading.role.kind
-    if reading.labels is not None and kind == "number":
-        raise PolytomyError(f"Column {reading.name!r} must hold numbers here. Leave it out of labels=.")
     if kind == "unknown" and stored.values.dtype.kind in "mM":
         return stored.values
     if reading.labels is None and kind != "labels" and (values := _stored_numbers(reading)) is not None:
@@ -31,8 +30,11 @@ def typed(reading: Reading) -> Column | pd.Series:
     cells = _cells(reading)
     cells = cells.without(reading.absent(cells.levels, cells.counts())) if reading.missing or stored.missing else cells
     if reading.labels is not None:
-        return _relabelled(cells, reading)
-    if kind == "labels" or (kind != "number" and _declared(reading)):
+        cells = _relabelled(cells, reading)
+        if kind == "number" and any(as_number(label) is None for label in cells.levels):
+            raise PolytomyError(f"Column {reading.name!r} must hold numbers here, but labels= gives it words.")
+        return np.array([*map(float, cells.levels), np.nan])[cells.codes] if kind == "number" else cells
+    if kind == "labels" or (kind != "number" and reading.declared):
         return _labels(cells, reading)
     try:
         return _as_numbers(cells, reading) if kind == "number" else _as_shown(cells, reading)
@@ -49,11 +51,6 @@ def _defer(doubt: Doubt, reading: Reading) -> None:
     reading.doubtful = True
     cause = doubt.cause.replace("{", "{{").replace("}", "}}")
     reading.note(f"left as it is written, for a model that uses it to judge. {cause}.")
-
-
-def _declared(reading: Reading) -> bool:
-    """Made categorical by someone, and so taken as it stands."""
-    return isinstance(reading.stored.values.dtype, pd.CategoricalDtype) and not reading.stored.written
 
 
 def _stored_numbers(reading: Reading) -> np.ndarray | None:
@@ -99,13 +96,14 @@ def _cells(reading: Reading) -> Labels:
 def _as_shown(cells: Labels, reading: Reading) -> Column | pd.Series:
     """For a column that may be numbers or labels, whichever its cells show."""
     kept = cells.without(list(map(numbers.is_marker, cells.levels)))
-    texts = [text.strip() for text in kept.levels]
+    texts = list(map(trimmed, kept.levels))
     bare = numbers.without_unit(texts)[0]
     words = [text for text, number in zip(kept.levels, bare) if not numbers.is_number(number)]
     if not words and reading.stored.values.dtype.kind != "b":
-        is_padded = any(len(text) > 1 and text[0] == "0" for text in texts)
-        if all(map(str.isdecimal, texts)) and (is_padded or any(len(text) > 15 for text in texts)):
-            reading.note("codes such as {values} were read as categories. Inside I() they are numbers.", texts[:1])
+        widths = set(map(len, texts))
+        codes = [text for text in texts if len(text) > 15 or (len(widths) == 1 and doubts.PADDED.fullmatch(text))]
+        if codes and all(map(str.isdecimal, texts)):
+            reading.note("codes such as {values} were read as categories. Inside I() they are numbers.", codes[:1])
             return _labels(kept if reading.stored.written else cells, reading)
         return _as_numbers(cells, reading)
     if reading.stored.value_labels:
@@ -132,15 +130,18 @@ def _without_markers(cells: Labels, markers: Collection[str], reading: Reading) 
 
 def _as_numbers(cells: Labels, reading: Reading) -> Column:
     stored = reading.stored
-    codes = {label: code for code, label in stored.value_labels.items()} if _declared(reading) else {}
+    codes = {label: code for code, label in stored.value_labels.items()} if reading.declared else {}
     cells = cells.without(cells.counts() == 0).renamed_by(lambda text: codes.get(text, trimmed(text)))
     cells = _without_markers(cells, set(filter(numbers.is_marker, cells.levels)), reading)
-    texts, unit = numbers.without_unit([_TRUTH.get(text.lower(), text) for text in cells.levels])
+    texts = [_TRUTH.get(text.lower(), text) for text in cells.levels]
+    texts, unit = numbers.without_unit(
+        [own[1] if (own := doubts.SCALE_POINT.fullmatch(text)) else text for text in texts]
+    )
     if words := [text for text, number in zip(cells.levels, texts) if not numbers.is_number(number)]:
         if DATE.fullmatch(words[0]) and len(words) > len(texts) / 2:
             raise reading.doubt_cell(cells, words[0], "is a date or a time", _DATE_ADVICE)
         raise doubts.word_among_numbers(cells, words, reading)
-    mark = _decimal_mark(cells, texts, reading)
+    mark = _decimal_mark(cells, texts, unit, reading)
     values = numbers.parse(texts, mark)
     if reading.role.kind != "number":
         doubts.refuse_codes_among_decimals(cells, values, reading)
@@ -152,27 +153,40 @@ def _as_numbers(cells: Labels, reading: Reading) -> Column:
     return _numbers(np.append(values, np.nan)[cells.codes], reading)
 
 
-def _decimal_mark(cells: Labels, texts: list[str], reading: Reading) -> str:
-    proofs, presumed = numbers.proofs(texts), reading.stored.decimal
+def _decimal_mark(cells: Labels, texts: list[str], unit: str, reading: Reading) -> str:
+    proofs, stored, role = numbers.proofs(texts), reading.stored, reading.role
     if len(proofs) > 1:
         problem = f"has a decimal comma, but {proofs['.']!r} has a decimal point"
         raise reading.doubt_cell(cells, cells.levels[texts.index(proofs[","])], problem, "Use one throughout.")
-    marked = [text for text in texts if "." in text or "," in text]
-    if proofs or not marked:
-        return next(iter(proofs), ".")
-    # Each such cell has one mark and three digits after it. The mark is a decimal one, or else it groups thousands.
-    seen = "," if "," in marked[0] else "."
-    small, large = (numbers.parse(marked[:1], mark)[0] for mark in (seen, ",."[seen == ","]))
-    # Between semicolons a comma is presumed decimal only in a fixed format, and not in 1,135 beside 950.
-    if (presumed == seen and (seen == "." or marked == texts)) or abs(large) > 10 * reading.role.size > 0:
-        return seen
-    if presumed and (presumed == "." or reading.stored.decimal_is_stated):
-        return presumed
+    # Cells such as 1,500, whose one mark is a decimal one or else groups thousands.
+    unsure = [text for text in texts if _UNSURE.fullmatch(text)]
+    if not unsure or (stored.decimal_is_stated and not proofs):
+        return next(iter(proofs), stored.decimal if unsure else None) or "."
+    seen, other = (",", ".") if "," in unsure[0] else (".", ",")
+    small, large = (numbers.parse(unsure[:1], mark)[0] for mark in (seen, other))
+    fitting = [own for own, value in ((seen, small), (other, large)) if role.least / 10 <= abs(value) <= 10 * role.size]
+    # Round thousands and money would seldom have three decimals.
+    is_round = sum(text.endswith("00") for text in unsure) > len(unsure) / 2
+    looks_grouped = (seen == "," and is_round) or unit not in ("", "%")
+    if proofs:
+        mark = next(iter(proofs))
+        rows = dict(zip(texts, cells.counts()))
+        is_outvoted = sum(rows[text] for text in unsure) > 0.9 * sum(rows[text] for text in texts if seen in text)
+        if mark == other or stored.decimal_is_stated or not (looks_grouped and is_outvoted):
+            return mark
+    elif len(fitting) == 1:
+        return fitting[0]
+    elif all(seen in text for text in unsure):
+        # Between semicolons a comma is presumed decimal only in a fixed format, and not in 1,135 beside 950.
+        if stored.decimal == seen and not looks_grouped and (seen == "." or unsure == texts):
+            return seen
+        if stored.decimal == "." == other:
+            return other
     raise reading.doubt_cell(
         cells,
-        cells.levels[texts.index(marked[0])],
-        f"may be {small:g} or {large:g}, and nothing in its column says which",
-        'Name the decimal mark, as in read(path, decimal=",") (in the shell, --decimal).',
+        cells.levels[texts.index(unsure[0])],
+        f"may be {small:g} or {large:g}, and its column does not settle which",
+        'Name the decimal mark, as in decimal="," (in the shell, --decimal), or correct the cells that differ.',
     )
 
 
@@ -190,7 +204,7 @@ def _numbers(values: np.ndarray, reading: Reading) -> Column:
         values = np.where(np.isin(values, found[absent]), np.nan, values) if absent.any() else values
         # Some archives label every age with its own digits, which names nothing.
         codes = [code for code in map(label_text, found[~absent]) if stored.value_labels.get(code, code) != code]
-    if codes and kind != "number":
+    if codes and kind != "number" and stored.from_file:
         places, distinct = pd.factorize(values, sort=True)
         if len(codes) > len(distinct) / 2:
             return _labels(Labels(places.astype(np.int32), tuple(map(label_text, distinct))), reading)
@@ -225,7 +239,7 @@ def _without_markers_of_labels(cells: Labels, reading: Reading, answers: Sequenc
 
 def _one_spelling(cells: Labels, reading: Reading) -> Labels:
     """A spreadsheet writes the code 1 as `1.0`, and True as `TRUE`."""
-    if _declared(reading):
+    if reading.declared:
         return cells
     if reading.stored.from_file and _TRUTH.keys() >= set(map(str.lower, cells.levels)):
         return cells.renamed_by(str.title)
@@ -234,15 +248,21 @@ def _one_spelling(cells: Labels, reading: Reading) -> Labels:
 
 def _labels(cells: Labels, reading: Reading) -> Labels:
     levels, value_labels = reading.role.levels, reading.stored.value_labels
-    if not _declared(reading):
+    if not reading.declared:
         cells = _one_spelling(_without_markers_of_labels(cells, reading, levels), reading)
         cells = cells.ordered(sorted_labels(cells.levels))
-        if value_labels:
+        if value_labels and reading.stored.from_file:  # a data frame's numbers may have been recoded since
             cells = _with_value_labels(cells, reading)
         else:
             _judge_labels(cells, reading)
     if levels:
-        cells = cells.renamed(own or text for own, text in zip(reading.named(cells.levels, levels), cells.levels))
+        if reading.stored.values.dtype.kind in "iuf":
+            doubts.refuse_respelt_codes(cells, reading)
+        by_label = matching(cells.levels, levels)
+        codes = {label: code for code, label in value_labels.items()}
+        by_code = matching([codes.get(text, text) for text in cells.levels], levels)
+        found = min(by_label, by_code, key=lambda own: own.count(None))
+        cells = cells.renamed(own or text for own, text in zip(found, cells.levels))
     return cells
 
 

@@ -5,7 +5,7 @@ from functools import partial
 
 import pandas as pd
 
-from polytomy.display.sketch import population_for, sketched
+from polytomy.display.sketch import drawn
 from polytomy.errors import PolytomyError, listing, plural
 from polytomy.model.model import Model
 from polytomy.posterior.answer import Answer
@@ -58,18 +58,22 @@ def tell(fitted: Fitted, work: float) -> Story | None:
         if notes:
             raise PolytomyError(notes[0].removeprefix("Not shown: "))
         return None
-    population = population_for(fitted, {}, [])
-    answer = sketched(partial(effects, changes), fitted, population, work / (count + len(changes)))
+    answer, _, whom = drawn(partial(effects, changes), fitted, {}, [], work / (count + len(changes)))
     table = answer.table()
     table = table[["term", "contrast", "outcome"]].join(100 * table[_POINTS])
     openings = [_opening(model, change.variable, *pair) for change in changes for pair in change.pairs]
     size = len(model.categories)
     sentences = [_sentence(opening, table[place * size :][:size]) for place, opening in enumerate(openings)]
     if has_slope:
-        notes.append("A numeric predictor moves from its lower quartile to its upper one, where these differ.")
+        span = (
+            "lower quartile to its upper one, where these differ"
+            if fitted.patterns.quartiles
+            else "least value to its greatest"
+        )
+        notes.append(f"A numeric predictor moves from its {span}.")
     if omitted:
         notes.append(f"Left out for length: {listing(omitted)}. effects() gives them.")
-    return Story(answer, table, sentences, [*population.notes, *notes])
+    return Story(answer, table, sentences, [*whom, *notes])
 
 
 def _opening(model: Model, name: str, changed: str, original: str) -> str:

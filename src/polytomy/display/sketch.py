@@ -9,6 +9,7 @@ import numpy as np
 
 from polytomy.data.labels import label_text
 from polytomy.data.table import Labels, Table
+from polytomy.posterior import questions
 from polytomy.posterior.answer import Answer
 from polytomy.posterior.averaging import Average
 from polytomy.posterior.changes import separate_values
@@ -34,7 +35,7 @@ def systematic(weights: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]
 
 
 def typical(fitted: Fitted, names: Sequence[str], given: Mapping[str, Any]) -> dict[str, Any]:
-    """Each number's mean, and each category's commonest level, or its first if the fit holds no rows.
+    """Each number's mean, and each category's commonest level.
 
     `given` holds settings that stand. What one value determines follows it, as a region follows its state.
     """
@@ -42,9 +43,7 @@ def typical(fitted: Fitted, names: Sequence[str], given: Mapping[str, Any]) -> d
     for name in sorted(names, key=lambda name: (name not in given, -len(model.variables[name].levels or ()))):
         variable = model.variables[name]
         if name not in values:
-            values[name] = variable.levels[0] if variable.levels else variable.mean
-            if fitted.sample and isinstance(column := fitted.sample.table[name], Labels):
-                values[name] = column.levels[np.bincount(column.codes, fitted.sample.weights).argmax()]
+            values[name] = fitted.patterns.commonest.get(name, variable.levels[0]) if variable.levels else variable.mean
         for other, mapping in fitted.patterns.implied.get(name, {}).items():
             if other in names and label_text(values[name]) in mapping:
                 values.setdefault(other, mapping[label_text(values[name])])
@@ -78,6 +77,19 @@ def population_for(fitted: Fitted, at: Mapping[str, Any], by: list[str]) -> Popu
 
 def _ends(fitted: Fitted, name: str) -> list[float]:
     return [fitted.model.variables[name].low, fitted.model.variables[name].high]
+
+
+def drawn(
+    average: Average, fitted: Fitted, at: Mapping[str, Any], by: list[str], work: float
+) -> tuple[Answer, Population | None, list[str]]:
+    """An average for a picture or the report, the rows that it covers if they are here, and notes for a caption."""
+    if questions.is_elsewhere(fitted, None):
+        answer = questions.averaged(
+            average, replace(fitted, draws=fitted.draws.thinned(_FEWEST_DRAWS)), None, at, by, None
+        )
+        return answer, None, list(filter(None, [answer.whom]))
+    population = population_for(fitted, at, by)
+    return sketched(average, fitted, population, work), population, list(population.notes)
 
 
 def sketched(average: Average, fitted: Fitted, population: Population, work: float) -> Answer:

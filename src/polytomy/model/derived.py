@@ -7,12 +7,12 @@ from math import lgamma
 
 import numpy as np
 
+from polytomy.data.labels import spelt
 from polytomy.data.table import Labels, Table
-from polytomy.model.expressions import spelt
 
 FEW = 12  # values
 _EXACT, _ROUNDED = 1e-10, 1e-4  # shares of a column's variance that its formula leaves unexplained
-_MOST_MULTIPLIED = 80  # columns
+_MOST_PAIRED = 40  # columns
 _UNLIKELY = np.log(1e6)  # against a step arising by chance
 _CURVES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "I({}**2)": np.square,
@@ -41,8 +41,16 @@ def find_derived(table: Table) -> list[Derived]:
         return []
     found: dict[frozenset[str], Derived] = {}
     with np.errstate(all="ignore"):  # a curve that is undefined gives NaN, and matches nothing
-        for own in (*_curves(numbers), *_products(table, numbers), *_steps(table, numbers)):
-            found.setdefault(frozenset([own.name, *own.sources]), own)
+        for own in (
+            *_curves(numbers),
+            *_pieces(numbers),
+            *_powers(numbers),
+            *_products(table, numbers),
+            *_steps(table, numbers),
+        ):
+            members = frozenset([own.name, *own.sources])
+            if not any(known <= members for known in found):
+                found[members] = own
     return list(found.values())
 
 
@@ -77,21 +85,89 @@ def _curves(numbers: dict[str, np.ndarray]) -> Iterator[Derived]:
         yield from found(f"I({{}}**{degree})", (left < _EXACT) & (distinct > degree + 2))
 
 
+def _pieces(numbers: dict[str, np.ndarray]) -> Iterator[Derived]:
+    """A square or a log on all but a few imputed rows; and a hinge, which follows its source only past a knot."""
+    names, matrix = list(numbers)[:_MOST_PAIRED], np.array(list(numbers.values())[:_MOST_PAIRED])
+    for term in ("I({}**2)", "log({})"):
+        agree = np.isclose(_CURVES[term](matrix)[:, None], matrix, rtol=1e-6, atol=0)
+        for source, place in np.argwhere(agree.mean(axis=2) > 0.8):
+            if len(np.unique(matrix[source, agree[source, place]])) > 6:
+                yield Derived(names[place], [names[source]], term.format(spelt(names[source])))
+    for place, values in enumerate(matrix):
+        for end, sign in ((values.min(), ">"), (values.max(), "<")):
+            rest = values != end
+            if (~rest).sum() < 5 or len(np.unique(values[rest])) < 4:
+                continue
+            for source in np.flatnonzero(np.ptp(abs(matrix[:, rest] - values[rest]), axis=1) < 1e-6 * np.ptp(values)):
+                knot, name = matrix[source, rest][0] - values[rest][0] + end, spelt(names[source])
+                beyond = matrix[source, ~rest] <= knot if sign == ">" else matrix[source, ~rest] >= knot
+                if beyond.all() and np.ptp(matrix[source, ~rest]):
+                    yield Derived(names[place], [names[source]], f"I(({name} - {knot:g}) * ({name} {sign} {knot:g}))")
+
+
+def _powers(numbers: dict[str, np.ndarray]) -> Iterator[Derived]:
+    """A ratio such as weight / height**2, which is a straight line in logs. The last in the formula is the made one."""
+    logs = {name: np.log(values) for name, values in list(numbers.items())[:_MOST_PAIRED] if values.min() > 0}
+    names, matrix = list(logs), np.array(list(logs.values()))
+    if len(names) < 3 or len(np.unique(matrix, axis=1).T) < 20:
+        return
+    unit = _unit(matrix)
+    links = unit @ unit.T
+    for first, second in combinations(range(len(names) - 1), 2):
+        shared, later = links[first, second], slice(second + 1, None)
+        one, other = (
+            (links[a, later] - shared * links[b, later]) / (1 - shared**2)
+            for a, b in ((first, second), (second, first))
+        )
+        left = 1 - one * links[first, later] - other * links[second, later]
+        for place in np.flatnonzero((left < 5 * _ROUNDED) & (np.minimum(abs(one), abs(other)) > 0.1)):
+            sds = matrix[[first, second, second + 1 + int(place)]].std(axis=1)
+            powers = np.array([one[place], other[place]]) * sds[2] / sds[:2]
+            if (abs(powers - powers.round()) < 0.01).all() and powers.round().all():
+                sources = [names[first], names[second]]
+                parts = [
+                    f"{'*' if power > 0 else '/'} {spelt(name)}**{abs(power):.0f}".removesuffix("**1")
+                    for name, power in zip(sources, powers)
+                ]
+                yield Derived(
+                    names[second + 1 + place], sources, f"I({f'1 {parts[0]}'.removeprefix('1 * ')} {parts[1]})"
+                )
+
+
 def _products(table: Table, numbers: dict[str, np.ndarray]) -> Iterator[Derived]:
+    """An interaction, centred or not, or another quadratic in two columns."""
     factors = list(numbers.items())
     for name, column in table.columns.items():
         if isinstance(column, Labels) and len(column.levels) <= FEW:
-            factors += [(name, (column.codes == code).astype(float)) for code in range(len(column.levels))]
-    pairs = [(a, b) for a, b in combinations(factors[:_MOST_MULTIPLIED], 2) if a[0] != b[0] and a[0] in numbers]
+            factors += [(name, (column.codes == code).astype(float)) for code in np.unique(column.codes)]
+    factors = [(name, values) for name, values in factors if np.ptp(values)][:_MOST_PAIRED]
+    pairs = [
+        (a, b) for a, b in combinations(range(len(factors)), 2) if a < len(numbers) and factors[a][0] != factors[b][0]
+    ]
     if len(numbers) < 2 or not pairs:
         return
-    products, names = np.array([a[1] * b[1] for a, b in pairs]), list(numbers)
-    unit = _unit(np.array(list(numbers.values())))
-    for pair, place in np.argwhere(1 - (_unit(products) @ unit.T) ** 2 < _EXACT):
-        (first, one), (second, other) = pairs[pair]
-        is_copy = (1 - (_unit(np.array([one, other])) @ unit[place]) ** 2 < _EXACT).any()
-        if not is_copy and np.count_nonzero(products[pair]) >= 10:
-            yield Derived(names[place], [first, second], f"{spelt(first)}:{spelt(second)}")
+    names, made, raw = list(numbers), _unit(np.array(list(numbers.values()))), np.array([own for _, own in factors])
+    unit, (first, second) = _unit(raw), np.array(pairs).T
+    squares = np.nan_to_num(_unit(unit**2)) * (np.ptp(unit**2, axis=1, keepdims=True) > 1e-12)
+    terms = np.stack([unit[first], unit[second], squares[first], squares[second], _unit(unit[first] * unit[second])], 1)
+    terms = np.nan_to_num(terms)
+    gram, links = terms @ terms.swapaxes(1, 2), terms @ made.T
+
+    def explains(count: int) -> np.ndarray:
+        inverse = np.linalg.pinv(gram[:, :count, :count], 1e-9, hermitian=True)
+        return 1 - (links[:, :count] * (inverse @ links[:, :count])).sum(axis=1) < 100 * _EXACT
+
+    found: list[Derived] = []
+    for pair, place in np.argwhere(explains(5) & ~explains(4)):
+        sources, both = [factors[own][0] for own in pairs[pair]], raw[list(pairs[pair])]
+        is_product = abs(_unit(both.prod(axis=0)[None]) @ made[place]) > 1 - _EXACT
+        # On a few combinations of values, any column at all is some quadratic.
+        if np.count_nonzero(both.prod(axis=0)) >= 10 and (is_product or len(np.unique(both, axis=1).T) > 8):
+            term = "{}:{}" if is_product else "the terms of {} and {} that make it, such as {}:{},"
+            found.insert(
+                0 if is_product else len(found), Derived(names[place], sources, term.format(*map(spelt, sources * 2)))
+            )
+    yield from found
 
 
 def _steps(table: Table, numbers: dict[str, np.ndarray]) -> Iterator[Derived]:
@@ -108,6 +184,10 @@ def _steps(table: Table, numbers: dict[str, np.ndarray]) -> Iterator[Derived]:
             sizes = np.bincount(matrix[row, first])
             arrangements = lgamma(len(first) + 1) - sum(lgamma(size + 1) for size in sizes)
             is_function = (matrix[row] == matrix[row, first][place]).all() and np.bincount(matrix[row]).min() >= 5
-            if is_function and len(first) >= 2 * len(sizes) and arrangements > _UNLIKELY:
+            # Years of schooling take few values, but with no gaps, unlike a trait of a few states.
+            is_count = (
+                not (distinct % 1).any() and 6 <= len(first) > np.ptp(distinct) / 2 and len(values) > 5 * len(first)
+            )
+            if is_function and len(first) >= 2 * len(sizes) and (arrangements > _UNLIKELY or is_count):
                 term = " + ".join(f"I({spelt(source)} >= {edge:g})" for edge in distinct[1:][changes[row]])
                 yield Derived(names[row], [source], term, is_step=True)

@@ -68,11 +68,6 @@ class Factor:
         return set(self.variables) if whole and self.expression[0] == "column" else found
 
 
-def spelt(name: str) -> str:
-    """A column's name as a formula needs it."""
-    return name if name.isidentifier() else f"`{name}`"
-
-
 def walk(expression: Expression) -> list[Expression]:
     operands = () if expression[0] in ("column", "constant") else expression[1:]
     return [expression, *(part for operand in operands for part in walk(operand))]

@@ -138,7 +138,8 @@ class Model:
         if variable.levels is not None:
             return Role("labels", tuple(variable.levels))
         size = max(abs(variable.low), abs(variable.high))
-        return Role("number", size=size, percent=name in self.specification.percent)
+        least = max(variable.low, -variable.high, 0)
+        return Role("number", least=least, size=size, percent=name in self.specification.percent)
 
     @property
     def learns_slopes(self) -> bool:

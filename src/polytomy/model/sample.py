@@ -180,5 +180,5 @@ def prepare(specification: Specification, data: Any) -> tuple[Specification, Sam
     specification = specification.among(list(table.columns), table.origin)
     sample, dropped = select_rows(specification, table)
     notes = [*map(str, table.notes), *describe_dropped(specification, dropped)]
-    screen(specification.formula, specification.recoding.missing, sample.marginal, dropped)
+    screen(specification.formula, specification.recoding, sample.marginal, dropped)
     return specification, sample, [*notes, *(sample.clusters.notes() if sample.clusters else [])]

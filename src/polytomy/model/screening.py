@@ -1,12 +1,13 @@
 """Predictors whose cells read well, but whose distribution shows that some of them are no answers."""
 
 import re
+import shlex
 from collections import Counter
 
 import numpy as np
 
 from polytomy.data.labels import label_text
-from polytomy.data.recoding import both_ways
+from polytomy.data.recoding import Recoding, both_ways, in_the_shell
 from polytomy.data.table import Labels, as_labels
 from polytomy.errors import PolytomyError, listing, plural
 from polytomy.model.coding import Marginal
@@ -87,13 +88,14 @@ def _negative_codes(distinct: np.ndarray, counts: np.ndarray) -> int:
     return far if far and _is_code(distinct[far - 1]) else 0
 
 
-def screen(formula: Formula, missing: dict[str, list[str]], marginal: Marginal, dropped: Counter[str]) -> None:
+def screen(formula: Formula, recoding: Recoding, marginal: Marginal, dropped: Counter[str]) -> None:
+    missing = recoding.missing
     for name in formula.variables:
         if missing.get(name) == []:
             continue
         table, weights = marginal([name])
         column = table[name]
-        if dropped[f"missing {name}"] and name not in missing:
+        if dropped[f"missing {name}"] and name not in missing and name not in recoding.labels:
             _refuse_unticked(name, column, dropped[f"missing {name}"])
         if isinstance(column, Labels):
             continue
@@ -120,8 +122,9 @@ def _refuse_unticked(name: str, column: np.ndarray | Labels, blanks: int) -> Non
         column.present() if isinstance(column, Labels) else as_labels(column[:1]).levels if (column == 1).all() else ()
     )
     if len(held) == 1:
+        shell = shlex.quote(f'{in_the_shell(name)}:""=No,{in_the_shell(held[0])}=Yes')
         raise PolytomyError(
             f"Column {name!r} holds only {listing(held)} and {plural(blanks, 'blank')}, so it would drop those rows "
             f"and explain nothing. If a blank means that it was not ticked, give labels={{{name!r}: {{'': 'No', "
-            f"{held[0]!r}: 'Yes'}}}}. Otherwise leave the column out."
+            f"{held[0]!r}: 'Yes'}}}} (in the shell, --labels {shell}). Otherwise leave the column out."
         )

@@ -17,7 +17,8 @@ from polytomy.posterior.settings import setting
 
 SLOPE = "slope"
 _STEPS = (*COMPARISONS, "//", "%")
-_MOST_STEPS = 12
+_MOST_STEPS, _MOST_CORNERED = 12, 8
+_NEAR_A_POLE = 1e-3  # of the distance from it at the mean
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def default_changes(fitted: Fitted, name: str) -> list[Change]:
     pairs = steps(fitted, name)
     changes = [Change(name, np.array(pair)) for pair in pairs or ()]
     if any(factor.coding != "C" and _moves_smoothly(factor.expression, name) for factor in factors):
-        if not _has_slope(model, name):
+        if not _has_slope(fitted, name):
             return [middle_half(fitted, name), *changes]
         changes.insert(0, Change(name))
     return changes if changes and pairs is not None else [*changes, middle_half(fitted, name)]
@@ -116,18 +117,22 @@ def _moves_smoothly(expression: Expression, name: str) -> bool:
     return any(_moves_smoothly(operand, name) for operand in expression[1:])
 
 
-def _has_slope(model: Model, name: str) -> bool:
-    """False for sqrt(kids), where some have none."""
+def _has_slope(fitted: Fitted, name: str) -> bool:
+    """False for sqrt(kids) or log(earnings + 1) with zeros, where the rows nearest the pole would be all of it."""
+    model = fitted.model
     for part in singular_parts(model, name):
         names = Factor(part).variables
+        if len(names) > _MOST_CORNERED or any(model.variables[own].levels for own in names):
+            continue
         ends = [(model.variables[own].low, model.variables[own].high) for own in names]
-        if all(model.variables[own].levels is None for own in names):
-            corners = np.array(list(product(*ends[:10]))).T
-            try:
-                if not evaluate(model, part, Table(dict(zip(names, corners)), np.arange(corners.shape[1]))).all():
-                    return False
-            except (PolytomyError, KeyError):  # no fitted row need lie in such a corner
-                continue
+        usual = [model.variables[own].mean for own in names]
+        points = np.array([usual, *product(*ends)]).T
+        try:
+            sizes = abs(evaluate(model, part, Table(dict(zip(names, points)), np.arange(points.shape[1]))))
+        except PolytomyError:  # no fitted row need lie in such a corner
+            continue
+        if sizes[1:].min() <= _NEAR_A_POLE * sizes[0]:
+            return False
     return True
 
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from polytomy.data.labels import spelt
 from polytomy.engine.threads import single_threaded_blas
 from polytomy.errors import listing, plural
-from polytomy.model.expressions import spelt
 from polytomy.model.sample import Sample
 from polytomy.posterior import calibration
 from polytomy.posterior.fitted import Fitted

@@ -57,10 +57,11 @@ def crossover(fitted: Fitted, variable: str, between: object = None, at: Any = N
         opening, found, share = f"With {where}, " if where else "", [], np.isfinite(crossings).mean()
         if share < 0.5:
             leader = first if np.median(gaps[[0, -1]], axis=1).sum() > 0 else second
-            side = "above" if (crossings == np.inf).sum() > (crossings == -np.inf).sum() else "below"
+            above = (crossings == np.inf).sum() / np.isinf(crossings).sum()
+            side = ", above it if anywhere" if above > 0.9 else ", below it if anywhere" if above < 0.1 else ""
             found.append(
                 f"{opening}{'the' if where else 'The'} crossover probably lies outside {searched} (probability "
-                f"{1 - share:.0%}), {side} it if anywhere: {leader!r} leads."
+                f"{1 - share:.0%}){side}: {leader!r} leads."
             )
         if repeated:
             found.append(

@@ -53,7 +53,7 @@ def fit(specification: Specification, frame: Any, options: Options, cache: objec
     dropped = sum(dropped_in, Counter[str]())
     notes = [*added_up(remarks), *describe_dropped(specification, dropped)]
     sketch, (tables, weights) = Sketch.merge(sketches), zip(*(own for own in seen if len(own[1])))
-    screen(specification.formula, specification.recoding.missing, sketch.marginal, dropped)
+    screen(specification.formula, specification.recoding, sketch.marginal, dropped)
     patterns = Patterns.find(concatenate(tables), np.concatenate(weights), sketch.marginal)
     with single_threaded_blas():
         model, learned = Model.learn(specification, sketch.marginal)

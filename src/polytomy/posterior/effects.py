@@ -7,21 +7,22 @@ from functools import partial
 import numpy as np
 
 from polytomy import arguments
-from polytomy.data.table import Table
+from polytomy.data.table import Column, Table
 from polytomy.errors import PolytomyError
 from polytomy.model.model import Model
 from polytomy.posterior.answer import Answer
 from polytomy.posterior.averaging import Averager, averager_for
 from polytomy.posterior.changes import Change, default_changes, evaluate, is_linear, singular_parts
 from polytomy.posterior.fitted import Fitted
-from polytomy.posterior.population import Population
-from polytomy.posterior.probabilities import Predictor
+from polytomy.posterior.population import Population, range_notes
+from polytomy.posterior.probabilities import Move, Predictor
 from polytomy.posterior.settings import predictor_name, setting, with_implied
 
 _STEP = 1e-8  # of the variable's range
 _NEAR_A_POLE = 1e-5  # of the distance to it
 
 Contrast = tuple[Averager, Predictor]  # with the change's values as its slowest settings
+Sides = dict[str, np.ndarray]  # for each linear term that a contrast moves, its two values
 
 
 def effects(changes: Sequence[Change], fitted: Fitted, population: Population) -> Answer:
@@ -29,12 +30,17 @@ def effects(changes: Sequence[Change], fitted: Fitted, population: Population) -
     averager = averager_for(population, model)
     predictor, new = averager.predictor(fitted)
     contrasts: dict[int, Contrast] = {}
+    linear: dict[int, Sides] = {}
     for place, change in enumerate(changes):
-        fitted.patterns.refuse_alone([change.variable], slope=change.values is None)
         if change.values is None:
+            fitted.patterns.refuse_alone([change.variable], slope=True)
             continue
         moving = with_implied(fitted, {change.variable: change.values}, population.at)
-        if len(moving) > 1 or not _is_flip(change, averager, model):
+        fitted.patterns.refuse_alone(list(moving))
+        new += range_notes(model, Table({change.variable: change.values}, np.arange(len(change.values))))
+        if all(_is_shiftable(name, values, averager, model) for name, values in moving.items()):
+            linear[place] = {name: np.asarray(values, float) for name, values in moving.items()}
+        else:
             settings = averager.setting(moving)
             settings.check(model)
             own, notes = settings.predictor(fitted)
@@ -45,7 +51,7 @@ def effects(changes: Sequence[Change], fitted: Fitted, population: Population) -
         "contrast": [contrast for _, contrast in labels for _ in range(size)] * len(averager),
         "outcome": list(model.categories) * len(labels) * len(averager),
     }
-    block = partial(_block, changes, contrasts, averager, predictor)
+    block = partial(_block, changes, contrasts, linear, averager, predictor)
     blocks = [partial(block, cells) for cells in averager.spans(max(len(labels), size - 1) * size * count)]
     title, notes = (
         f"Change in the probability of {model.quoted(model.outcome)}",
@@ -81,19 +87,22 @@ def asked_changes(fitted: Fitted, variables: object, at: Sequence[str]) -> list[
 
 
 def _block(
-    changes: Sequence[Change], contrasts: dict[int, Contrast], averager: Averager, predictor: Predictor, cells: slice
+    changes: Sequence[Change],
+    contrasts: dict[int, Contrast],
+    linear: dict[int, Sides],
+    averager: Averager,
+    predictor: Predictor,
+    cells: slice,
 ) -> np.ndarray:
-    slopes = [change.variable for change in changes if change.values is None]
-    linear = [name for name in slopes if is_linear(predictor.model, name)]
-    found = dict(zip(linear, _linear_slopes(predictor, averager, cells, linear))) if linear else {}
-    flipped = [change for place, change in enumerate(changes) if change.values is not None and place not in contrasts]
-    flips = iter(_flips(predictor, averager, cells, flipped) if flipped else ())
+    slopes = [own.variable for own in changes if own.values is None and is_linear(predictor.model, own.variable)]
+    found = dict(zip(slopes, _linear_slopes(predictor, averager, cells, slopes))) if slopes else {}
+    shifted = dict(zip(linear, _linear_contrasts(predictor, averager, cells, list(linear.values())))) if linear else {}
     parts = []
     for place, change in enumerate(changes):
         if place in contrasts:
             parts += _contrasts(*contrasts[place], len(averager), cells)
-        elif change.values is not None:
-            parts.append(next(flips))
+        elif place in shifted:
+            parts.append(shifted[place])
         elif change.variable in found:
             parts.append(found[change.variable])
         else:
@@ -161,22 +170,32 @@ def _linear_slopes(predictor: Predictor, averager: Averager, cells: slice, names
     return np.einsum("ckld,vld->vckd", by_logit, log_odds)
 
 
-def _is_flip(change: Change, averager: Averager, model: Model) -> bool:
-    """Whether a linear term's contrast is between two values, one of which every row has."""
-    name, values = change.variable, change.values
-    if not isinstance(values, np.ndarray) or len(values) != 2 or name not in averager.rows.columns:
-        return False
-    return is_linear(model, name) and bool(np.isin(np.asarray(averager.rows[name]), values).all())
+def _is_shiftable(name: str, values: Column, averager: Averager, model: Model) -> bool:
+    is_pair = isinstance(values, np.ndarray) and len(values) == 2
+    return is_pair and name in averager.rows.columns and is_linear(model, name)
 
 
-def _flips(predictor: Predictor, averager: Averager, cells: slice, changes: list[Change]) -> np.ndarray:
-    """(changes, cells, categories, draws), from one pass that all these indicators share."""
-    names, (first, second) = [own.variable for own in changes], np.array([own.values for own in changes], float).T
-    shifts = _log_odds_slopes(predictor, averager, names) * (second - first)[:, None, None]
-    predictor = replace(predictor, work=predictor.work * len(names))
+def _linear_contrasts(predictor: Predictor, averager: Averager, cells: slice, changes: list[Sides]) -> np.ndarray:
+    """(changes, cells, categories, draws), from one pass that they all share."""
+    names = list(dict.fromkeys(name for sides in changes for name in sides))
+    slopes = dict(zip(names, _log_odds_slopes(predictor, averager, names)))
+    predictor = replace(predictor, work=predictor.work * len(changes))
 
     def summand(table: Table, own: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        signs = np.where(np.array([table[name] for name in names]) == first[:, None], 1, -1)
-        return predictor.flips(predictor.design(table), own, weights, signs, shifts)
+        moves, starts = list[Move](), []
+        for sides in changes:
+            values, (before, after) = (
+                np.array([table[name] for name in sides]),
+                np.array(list(sides.values())).T[..., None],
+            )
+            is_before, rates = (values == before).all(axis=0), np.array([slopes[name] for name in sides])
+            starts.append(len(moves))
+            if (is_before | (values == after).all(axis=0)).all():  # as with an indicator, a row has one side already
+                moves.append(Move(np.where(is_before, after, before) - values, rates, np.where(is_before, 1, -1)))
+            else:
+                moves += [
+                    Move(side - values, rates, np.full(len(table), sign)) for side, sign in ((after, 1), (before, -1))
+                ]
+        return np.add.reduceat(predictor.moved(predictor.design(table), own, weights, moves), starts, axis=1)
 
     return averager.average(summand, cells).swapaxes(0, 1)

@@ -141,10 +141,7 @@ def compare(fits: Mapping[str, Fitted]) -> pd.DataFrame:
     sample = first.rows("compare()")
     for name, other in others:
         if reason := _difference(first, other):
-            raise PolytomyError(
-                f"{first_name!r} and {name!r} were not fitted to the same rows: {reason}. Drop the rows with a "
-                "missing value in any model's columns first, and fit both to the result."
-            )
+            raise PolytomyError(f"{first_name!r} and {name!r} were not fitted to the same rows: {reason}.")
     found = {name: loo(fitted) for name, fitted in fits.items()}
     names = sorted(found, key=lambda name: -found[name].elpd)
     pointwise = np.array([found[name].pointwise for name in names])
@@ -164,7 +161,10 @@ def compare(fits: Mapping[str, Fitted]) -> pd.DataFrame:
 def _difference(first: Fitted, second: Fitted) -> str | None:
     one, other = first.rows("compare()"), second.rows("compare()")
     if len(one.table) != len(other.table):
-        return f"they have {len(one.table):,} and {len(other.table):,} rows"
+        return (
+            f"they have {len(one.table):,} and {len(other.table):,} rows. Drop the rows with a missing value in "
+            "any model's columns first, and fit both to the result"
+        )
     if not one.table.index().equals(other.table.index()):
         return "the rows' index differs"
     mine, theirs = as_labels(one.table[first.model.outcome]), as_labels(other.table[second.model.outcome])

@@ -23,6 +23,8 @@ from polytomy.posterior.fitted import Fitted
 from polytomy.posterior.levels import refuse_misspelt, refuse_recoded
 from polytomy.posterior.settings import conform, make_grid, with_implied
 
+_WITHOUT_DATA = "Unless you pass data, or set every predictor in at, this"
+
 
 @dataclass(frozen=True)
 class Population:
@@ -81,7 +83,7 @@ class Question:
 
         `given` describes the complete rows, unless they are the fitted ones.
         """
-        model, notes = fitted.model, [*fitted.warnings, *_range_notes(fitted.model, self.grid)]
+        model, notes = fitted.model, [*fitted.warnings, *range_notes(fitted.model, self.grid)]
         if given is not None and rows > incomplete:
             for name in self.predictors:
                 notes += _vet_column(model, name, *given([name]))
@@ -103,6 +105,8 @@ class Question:
         weights = self.weights or (None if given or not specification.survey else specification.weights)
         whom = f"Averaged over {given or f'the {fitted.record.nobs:,} fitted observations'}"
         whom += "." if weights is None else f", weighted by {weights!r}."
+        if given and weights is None and specification.weights:
+            whom += f" They count equally; to weight them as the fit did, give weights={specification.weights!r}."
         if outside := [name for name in self.by if name not in fitted.model.variables]:
             whom += (
                 f" {listing(outside)} {'are' if outside[1:] else 'is'} not in the model, so these groups differ only "
@@ -127,7 +131,7 @@ def gather(
     elif question.at and not question.request.roles:
         table, mass = Table({}, np.arange(1)), np.ones(1)
     else:
-        table, mass = fitted_columns(fitted, question.request), fitted.rows("With no data given, this").weights
+        table, mass = fitted_columns(fitted, question.request), fitted.rows(_WITHOUT_DATA).weights
     population = question.population(fitted.model, table, mass)
 
     def given(names: Sequence[str]) -> tuple[Table, np.ndarray]:
@@ -140,7 +144,7 @@ def gather(
 
 def fitted_columns(fitted: Fitted, request: Request) -> Table:
     """The fitted rows, with any columns that the model does not use fetched from the data as it was given."""
-    model, table = fitted.model, fitted.rows("With no data given, this").table
+    model, table = fitted.model, fitted.rows(_WITHOUT_DATA).table
     further = {name: role for name, role in request.roles.items() if name not in table.columns}
     if not further:
         return table
@@ -153,8 +157,10 @@ def fitted_columns(fitted: Fitted, request: Request) -> Table:
         ):
             return table.assign(again.select(further).columns)
     cause = "" if fitted.source is None else " The data has changed since the fit."
+    weighted = f", with weights={model.specification.weights!r}," if model.specification.weights else ""
     raise PolytomyError(
-        f"The fit holds only the model's own columns, not {listing(further)}.{cause} Pass the data again to use others."
+        f"The fit holds only the model's own columns, not {listing(further)}.{cause} "
+        f"Pass the data again{weighted} to use others."
     )
 
 
@@ -172,7 +178,7 @@ def _vet_column(model: Model, name: str, table: Table, counts: np.ndarray) -> li
     if isinstance(column, Labels):
         refuse_misspelt(name, column.present(), variable.levels or ())
         return []
-    notes = _range_notes(model, table.select([name]))
+    notes = range_notes(model, table.select([name]))
     if notes and model.specification.recoding.missing.get(name) != []:
         # The fitted range stands in for the other values, of which a few rows say little.
         values = np.append(column, np.linspace(variable.low, variable.high, 40))
@@ -185,7 +191,7 @@ def _vet_column(model: Model, name: str, table: Table, counts: np.ndarray) -> li
     return notes
 
 
-def _range_notes(model: Model, table: Table) -> list[str]:
+def range_notes(model: Model, table: Table) -> list[str]:
     notes = []
     splined = {name for f in model.specification.formula.factors if f.coding in ("bs", "cr") for name in f.variables}
     for name, column in table.columns.items():

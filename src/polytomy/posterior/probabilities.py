@@ -3,7 +3,7 @@
 import hashlib
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from types import ModuleType
@@ -29,6 +29,15 @@ class Tile:
     draws: slice
     probabilities: Array  # (categories, draws, rows)
     shares: Array  # (logits, draws, rows): each branch's probability within its node
+
+
+@dataclass(frozen=True)
+class Move:
+    """A change in linear terms. It shifts the rows' own log odds, and so needs no further product of the design."""
+
+    distances: np.ndarray  # (terms, rows)
+    slopes: np.ndarray  # (terms, logits, draws)
+    signs: np.ndarray  # (rows,): whether each row's change counts for or against
 
 
 def along_paths(tree: Tree, shares: Array, tame: bool = False) -> Array:
@@ -134,24 +143,22 @@ class Predictor:
             total[held, :, tile.draws] += to_host(part).reshape(len(part), total.shape[1], -1)
         return total
 
-    def flips(
-        self, rows: Rows, cells: np.ndarray, weights: np.ndarray, signs: np.ndarray, shifts: np.ndarray
-    ) -> np.ndarray:
-        """(cells, indicators, categories, draws): weighted sums of each indicator's contrast, high less low.
-
-        A row has one side of each contrast already. Adding its sign (indicators, rows) times the indicator's shift
-        (indicators, logits, draws) to its log odds gives the other, with no further product of the design.
-        """
-        tree, largest = self.model.tree, abs(shifts).max()
-        total = np.zeros((cells[-1] + 1, len(signs), len(tree.categories), self.draws.count))
-        signs, shifts = (self.xp.asarray(own, self.dtype) for own in (signs, shifts))
+    def moved(self, rows: Rows, cells: np.ndarray, weights: np.ndarray, moves: Sequence[Move]) -> np.ndarray:
+        """(cells, moves, categories, draws): weighted sums of the change in probability that each move makes."""
+        tree, xp = self.model.tree, self.xp
+        total = np.zeros((cells[-1] + 1, len(moves), len(tree.categories), self.draws.count))
+        reach = max(abs(own.distances).max(axis=1) @ abs(own.slopes).max(axis=(1, 2)) for own in moves)
+        parts = [[xp.asarray(array, self.dtype) for array in (own.distances, own.slopes, own.signs)] for own in moves]
         for span, draws, odds, bound in self._log_odds(rows):
             held, summing = self._summing(cells[span], weights[span])
-            tame = min(bound, float(abs(odds).max())) + largest < TAME_LOG_ODDS
+            tame = min(bound, float(abs(odds).max())) + reach < TAME_LOG_ODDS
             observed = along_paths(tree, odds.copy(), tame)
-            for place, (sign, shift) in enumerate(zip(signs[:, span], shifts[:, :, draws, None])):
-                change = along_paths(tree, odds + shift * sign, tame) - observed
-                part = (summing * sign) @ change.reshape(-1, len(sign)).T
+            for place, (distances, slopes, signs) in enumerate(parts):
+                shifted = odds + slopes[0, :, draws, None] * distances[0, span]
+                for slope, distance in zip(slopes[1:], distances[1:]):
+                    shifted += slope[:, draws, None] * distance[span]
+                change = along_paths(tree, shifted, tame) - observed
+                part = (summing * signs[span]) @ change.reshape(-1, summing.shape[1]).T
                 total[held, place, :, draws] += to_host(part).reshape(len(part), len(tree.categories), -1)
         return total
 

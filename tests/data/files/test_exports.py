@@ -3,6 +3,8 @@
 import csv
 import gzip
 import io
+import re
+import shlex
 import zipfile
 
 import numpy as np
@@ -14,6 +16,7 @@ from helpers import survey_frame, typed
 
 import polytomy
 from polytomy import PolytomyError, read
+from polytomy.cli import main
 
 DATA = survey_frame(60)
 ANSWERS = pd.DataFrame(
@@ -216,3 +219,68 @@ def test_titles_reach_tables_pictures_the_report_and_the_saved_file(export, tmp_
     if export(*rows).suffix == ".csv":
         fit.report(tmp_path / "fit.html")
         assert "With “Your &lt;b&gt;age&lt;/b&gt;” at" in (tmp_path / "fit.html").read_text()
+
+
+@pytest.mark.parametrize("extra", [[QUESTIONS, IMPORT_IDS], [QUESTIONS], []])
+def test_exports_pasted_together(export, extra):
+    frame = read(export(*[list(ANSWERS), *extra, *ANSWERS.to_numpy().tolist()] * 2))
+    assert frame["Q2"].tolist() == ANSWERS["Q2"].tolist() * 2
+
+
+def test_a_header_row_that_pandas_left_in_is_no_answer():
+    with pytest.raises(PolytomyError, match="Qualtrics header"):
+        polytomy.fit("y ~ 1", {"y": [IMPORT_IDS[0], *DATA.y]})
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "rows"),
+    [
+        ("Cat,Dog\n" + "Cat,Dog\nCat,\n,Dog\n" * 20, {}, 60),
+        ("mode,age\n" + "Bus,30\nCar,40\n" * 5 + "\n" + "Bus,\n" * 3, {}, 13),
+        ("pets\n" + "Cat;Dog\nCat\nDog\n" * 20, {}, 60),
+        ("fuel,age\nShell,30\nBP,40\nBP,35\nTotal,50\n", {"skip": []}, 4),
+        ("id,A?,B?\n,Antwort,Antwort\n" + "1,ja,nein\n" * 9, {}, 9),
+        ("\ufeffy,x\na,1\nb,2\n" * 2, {}, 4),
+    ],
+)
+def test_respondents_and_only_respondents_are_kept(saved, content, options, rows):
+    assert len(read(saved(content), **options)) == rows
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("y,c\n" + 'B,"great\n' + "B,ok\n" * 9 + 'A,TV is 55"\nB,ok\n', "quote in row 2"),
+        ("mode,n\nTotal,100\nBus,20\nCar,30\nFoot,50\n", "row of totals"),
+        ("id,x\n" + "1,2\n" * 30 + "Mean,2\nSD,0\n", "'Mean' marks"),
+    ],
+)
+def test_rows_that_would_be_lost_or_invented_stop(saved, content, message):
+    with pytest.raises(PolytomyError, match=message):
+        read(saved(content))
+
+
+def test_value_labels_do_not_follow_numbers_that_were_recoded(tmp_path):
+    path, labels = tmp_path / "a.sav", {"e": {1: "Never", 5: "Always"}}
+    pyreadstat.write_sav(pd.DataFrame({"e": [1, 2, 3, 4, 5] * 4}), str(path), variable_value_labels=labels)
+    frame = read(path)
+    frame["e"] = (frame["e"] >= 4).astype(int)
+    assert polytomy.tabulate(frame, "e")["outcome"].tolist() == ["0", "1"]
+
+
+def test_a_code_that_is_also_another_codes_label_is_not_guessed(tmp_path):
+    path, labels = tmp_path / "a.sav", {"kids": {1: "0", 2: "1", 3: "2"}}
+    pyreadstat.write_sav(pd.DataFrame({"kids": [1, 2, 3]}), str(path), variable_value_labels=labels)
+    with pytest.raises(PolytomyError, match="one value's code and another's label"):
+        read(path, missing={"kids": [1]})
+    assert typed(read(path), "kids", missing={"kids": [1]})["kids"].dropna().tolist() == ["0", "2"]
+
+
+def test_the_advice_works_as_it_is_printed(saved, capsys):
+    path = saved('y,"Age, now: ?"\n' + "a,30\nb,40\na,50\nb,35\n" * 9 + 'b,"n/a, sorry"\n')
+    words = ["fit", str(path), "y ~ `Age, now: ?`"]
+    assert main(words) == 2
+    message = capsys.readouterr().err
+    assert main([*words, *shlex.split(re.search(r"(--missing .*?)\)\.", message)[1])]) == 0
+    assert main([*words[:2], "y ~ " + re.search(r"C\(.*?\)", message)[0]]) == 0
+    assert polytomy.fit(words[2], path, skip=38).nobs == 36

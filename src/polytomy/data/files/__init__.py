@@ -27,6 +27,7 @@ _FROM_R = "This is R's own format. In R, write the data with write.csv(), haven:
 _UNREADABLE = dict.fromkeys((".rds", ".rda", ".rdata"), _FROM_R) | {
     **dict.fromkeys((".pkl", ".pickle"), f"This is a pickle, which could run code if it were loaded. {NOT_A_TABLE}"),
     **dict.fromkeys((".qsf", ".sps", ".do", ".dct"), f"This file describes a survey, and holds no data. {NOT_A_TABLE}"),
+    **dict.fromkeys((".feather", ".arrow"), "Load this file with pandas.read_feather, and pass the data frame."),
     **dict.fromkeys((".7z", ".rar", ".tar", ".tgz"), "This is an archive that must be unpacked first."),
 }
 _SIGNATURES = {
@@ -38,7 +39,6 @@ _SIGNATURES = {
     rb"HEADER RECORD\*": "a SAS transport file (.xpt)",
     rb"\x89HDF": "an HDF5 file (.h5)",
     rb"\x1f\x8b": "compressed (.gz)",
-    rb"ARROW1": "an Arrow or Feather file, which pandas.read_feather opens",
 }
 
 

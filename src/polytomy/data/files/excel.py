@@ -29,7 +29,7 @@ def read_source(file: File, request: Request) -> Source:
     # A true fraction among numbers written as text shows which mark the column's text will have here.
     decimals = {at: "." if any(type(cell) is float and cell % 1 for cell in own) else None for at, own in cells.items()}
     columns = {position: _column(own) for position, own in cells.items()}
-    return sheet_source(header, columns, np.array([line for line, _ in body], np.int64), notes, decimals)
+    return sheet_source(header, columns, np.array([line for line, _ in body], np.int64), notes, file.skip, decimals)
 
 
 def _sheet(calamine: ModuleType, book: Any, file: File, request: Request, notes: list[str]) -> Any:

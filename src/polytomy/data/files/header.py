@@ -24,6 +24,8 @@ class Header:
     titles: Row
     last: int  # the number of the last row above the data
     notes: list[str]
+    repeats: list[Row]  # the header's own rows, which come again where exports were pasted together
+    answers: set[str]  # cells of the first respondents
 
     @property
     def first(self) -> int:
@@ -44,6 +46,11 @@ def find_header(top: Sequence[Sequence[Any]], request: Request, skip: frozenset[
     rows = [[] if number in (skip or ()) else row for number, row in enumerate(written, 1)]
     if not any(map(any, rows)):
         raise PolytomyError("The file is empty. Save or download it again.")
+    # A second export under the first must not make the first one's header look like answers.
+    start = next(index for index, row in enumerate(rows) if any(row))
+    again = [index for index in range(start + 3, len(rows)) if rows[index] == rows[start] != rows[index - 1]]
+    if again and rows[again[0] + 1 : again[0] + 2] == [rows[start + 1]]:
+        rows, written = rows[: again[0]], written[: again[0]]
     exports = range(min(len(rows) - 1, 10) if skip != frozenset() else 0)
     options = next((index for index in exports if _has_options_below(rows, index)), None)
     index = _names_row(rows, request) if options is None else options
@@ -57,11 +64,20 @@ def find_header(top: Sequence[Sequence[Any]], request: Request, skip: frozenset[
         ids = [any(map(_IMPORT_ID.match, row)) for row in written[last : last + 2]]
         if ids[1:] == [True] or (ids[:1] == [False] and _is_questions(names, written[last], written[last + 1 :])):
             titles, last = written[last], last + 1
-            notes.append(f"Row {last} describes the columns, and gave their titles. If it is data, read with skip=[].")
+            notes.append(f"Row {last} describes the columns, and gave their titles. If it is data, give skip=[].")
         if any(ids):
             last += 1
             notes.append(f"Skipped row {last}, which holds Qualtrics' own ids.")
-    return Header(names, titles + [""] * len(names), last, notes)
+    block = [row for row in written[index:last] if any(row)]
+    below = [row for row in rows[last:] if row not in block]
+    answers = {cell for row in below if sum(map(bool, row)) > 1 for cell in row}
+    # Where the names are answers too, as options that were ticked are, a row that equals them is a respondent.
+    repeats = [
+        row
+        for row in block
+        if sum(cell in _column(below, at) for at, cell in enumerate(row) if cell) <= sum(map(bool, row)) / 2
+    ]
+    return Header(names, titles + [""] * len(names), last, notes, repeats, answers)
 
 
 def _names_row(rows: list[Row], request: Request) -> int:
@@ -109,7 +125,7 @@ def _has_options_below(rows: list[Row], index: int) -> bool:
         return False
     if any(sum(map(bool, row)) >= sum(map(bool, upper)) for row in rows[:index]):
         return False
-    marked = [place for place, cell in enumerate(lower) if cell.lower() in _RESPONSE and upper[place]]
+    marked = [place for place, cell in enumerate(lower) if upper[place] and _is_filler(cell, upper, lower)]
     marked = [place for place in marked if lower[place] not in _column(below, place)]
     no_id = bool(upper[0]) and not lower[0] and len(_column(below, 0)) >= sum(map(any, below)) > 0
     gaps = [cell for name, cell in zip(upper, lower) if cell and not name]
@@ -117,11 +133,21 @@ def _has_options_below(rows: list[Row], index: int) -> bool:
     return words and (bool(marked and (no_id or all(upper) or len(marked) > 1)) or (no_id and bool(gaps)))
 
 
+def _is_filler(cell: str, questions: Row, options: Row) -> bool:
+    """`Response`, or its translation: one word that stands under most of the questions."""
+    under = sum(option == cell for question, option in zip(questions, options) if question)
+    return cell.lower() in _RESPONSE or (
+        cell.isalpha() and not options[0] and under > max(sum(map(bool, options)) / 2, 1)
+    )
+
+
 def _joined(questions: Row, options: Row) -> Row:
     names, question = [], ""
     for own, option in zip(questions, options + [""] * len(questions)):
         question = own or question
-        names.append(own if not option or (own and option.lower() in _RESPONSE) else f"{question} - {option}")
+        names.append(
+            own if not option or (own and _is_filler(option, questions, options)) else f"{question} - {option}"
+        )
     return names
 
 

@@ -28,11 +28,13 @@ def sheet_source(
     columns: dict[int, pd.Series],
     lines: np.ndarray | range,
     notes: list[str],
+    skip: frozenset[int] | None,
     decimals: Mapping[int, str | None],
 ) -> Source:
     stored = {at: Stored(own, header.titles[at], decimal=decimals[at], written=True) for at, own in columns.items()}
     source = Source(header.names, stored, lines, [*notes, *header.notes])
-    refuse_totals(source)
+    if skip != frozenset():
+        refuse_totals(source)
     for position, values in columns.items():
         if not header.names[position] and values.notna().any():
             source.notes.append(f"Column {position + 1} has no name and was skipped.")
@@ -45,7 +47,7 @@ def data_rows(
     """The respondents' rows with their numbers, each as wide as the header."""
     width, short = len(header.names), []
     named = max(position for position, name in enumerate(header.names) if name) + 1
-    for line, row in _without_extras(rows, header, skip or frozenset(), notes):
+    for line, row in _without_extras(rows, header, skip, notes):
         if len(row) > width and (extra := list(filter(None, texts(row[width:])))):
             raise PolytomyError(
                 f"Row {line} has {len(row)} cells but there are {plural(width, 'column name')}, so "
@@ -66,21 +68,21 @@ def data_rows(
 
 
 def _without_extras(
-    rows: Iterable[list[Any]], header: Header, skip: frozenset[int], notes: list[str]
+    rows: Iterable[list[Any]], header: Header, skip: frozenset[int] | None, notes: list[str]
 ) -> Iterator[Numbered]:
     """Blank rows, repeats of the header, and closing rows of one cell that follow a blank or start like a note."""
-    first, repeats, line = header.first, 0, 0
-    lead, several = header.names[first], sum(map(bool, header.names)) > 1
+    tidy, skip, repeats, line = skip != frozenset(), skip or frozenset(), 0, 0
+    leads = {row[0] for row in header.repeats if tidy}
+    has_notes = tidy and sum(map(bool, header.names)) > 1
     closing: list[Numbered] = []  # held back until a fuller row shows that the table goes on
     for line, row in enumerate(rows, 1):
         if line <= header.last or line in skip:
             continue
-        filled = len(row) - row.count("")
-        if filled <= 2:
-            filled = sum(map(bool, texts(row)))
-        if filled > 1 and str(row[first]).strip() == lead and texts(row) == header.names:
+        cells = list(filter(None, texts(row))) if len(row) - row.count("") <= 2 else row
+        is_lone = len(cells) == 1 and has_notes and cells[0] not in header.answers
+        if cells and str(row[0]).strip() in leads and texts(row) in header.repeats:
             repeats += 1
-        elif filled <= several and (closing or not filled or _FOOTNOTE.match(max(texts(row)))):
+        elif not cells or (is_lone and (closing or _FOOTNOTE.match(cells[0]))):
             closing.append((line, row))
         else:
             yield from ((number, own) for number, own in closing if any(texts(own)))
@@ -89,7 +91,7 @@ def _without_extras(
     if max(skip, default=0) > line:
         raise PolytomyError(f"skip= names row {max(skip)}, but the last is row {line}.")
     if repeats:
-        notes.append(f"Skipped {plural(repeats, 'row')} repeating the column names.")
+        notes.append(f"Skipped {plural(repeats, 'row')} repeating the header. If they are data, give skip=[].")
     for number, row in closing:
         if any(texts(row)):
             notes.append(f"Skipped row {number}, under the table: {max(texts(row))[:80]!r}.")

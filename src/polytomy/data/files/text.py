@@ -48,17 +48,19 @@ def read_source(file: File, request: Request) -> Source:
         above, first = ends[header.last - 1], str(header.first)
         is_plain = max(file.skip or [0]) <= header.last and not any(f'{separator} "' in line for line in start)
         table = _grid(data, encoding, separator, above, header, kinds) if is_plain else None
-        if table is not None and len(table) + above == lines:
+        frame = _as_frame(table, first) if table is not None and len(table) + above == lines else None
+        if frame is None or _repeats(frame[first], header.names[header.first]):
+            records = _records(file.path, encoding, separator)
+            table, rows = _row_by_row(records, header, kinds, file, notes)
             frame = _as_frame(table, first)
-            if frame[first].dtype != "category" or header.names[header.first] not in frame[first].cat.categories:
-                return _source(frame, range(header.last + 1, header.last + 1 + len(table)), header, separator, notes)
-        table, rows = _row_by_row(_records(file.path, encoding, separator), header, kinds, file, notes)
-        return _source(_as_frame(table, first), rows, header, separator, notes)
-
-
-def _source(frame: pd.DataFrame, rows: np.ndarray | range, header: Header, separator: str, notes: list[str]) -> Source:
+        else:
+            rows = range(header.last + 1, header.last + 1 + len(frame))
     columns = {int(position): values for position, values in frame.items()}
-    return sheet_source(header, columns, rows, notes, dict.fromkeys(columns, _DECIMALS.get(separator)))
+    return sheet_source(header, columns, rows, notes, file.skip, dict.fromkeys(columns, _DECIMALS.get(separator)))
+
+
+def _repeats(lead: pd.Series, name: str) -> bool:
+    return lead.dtype == "category" and bool(lead.cat.categories.str.strip('\ufeff "').isin([name]).any())
 
 
 def _survey(data: pa.Buffer) -> tuple[int | None, bytes]:
@@ -112,7 +114,8 @@ def _separator(start: str) -> str:
                 "Load it with pandas.read_fwf or pandas.read_csv(sep=' ') and pass the data frame, or save it as CSV."
             )
     # An unused column may hold another separator in every row, but then the header lacks it, or the counts are uneven.
-    return max(_SEPARATORS if marks else ",", key=lambda mark: _evenness([line.count(mark) for line in lines]))
+    is_one_column = not marks or 10 < len(lines) > len(marks) / 0.7
+    return max("," if is_one_column else _SEPARATORS, key=lambda mark: _evenness([line.count(mark) for line in lines]))
 
 
 def _evenness(counts: list[int]) -> tuple[int, int]:
@@ -159,11 +162,13 @@ def _as_frame(table: pa.Table, first: str) -> pd.DataFrame:
 
 def _records(path: Path, encoding: str, separator: str) -> Iterator[list[str]]:
     with path.open(encoding=encoding, newline="") as text:
-        parsed, again = tee(text)
+        parsed, again = tee(line.removeprefix("\ufeff") for line in text)
         reader, done = csv.reader(parsed, delimiter=separator, skipinitialspace=True), 0
         for number, row in enumerate(reader, 1):
             lines, done = list(islice(again, reader.line_num - done)), reader.line_num
             try:
+                if _are_rows(lines, separator, len(row)):
+                    raise csv.Error
                 # A cell of several lines may be a stray quote that has swallowed the rows after it.
                 if len(lines) > 1 or lines[0].count('"') % 2:
                     next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
@@ -175,9 +180,15 @@ def _records(path: Path, encoding: str, separator: str) -> Iterator[list[str]]:
             yield row
 
 
+def _are_rows(lines: list[str], separator: str, width: int) -> bool:
+    """Whether each line of one record is a whole row, as when two stray quotes have paired up."""
+    is_telling = (len(lines) - 1) * (width - 1) > 3
+    return is_telling and all(line.count(separator) == width - 1 for line in lines)
+
+
 def _row_by_row(
     records: Iterator[list[str]], header: Header, kinds: dict[int, pa.DataType], file: File, notes: list[str]
-) -> tuple[pa.Table, np.ndarray]:
+) -> tuple[pa.Table, np.ndarray | range]:
     """For a file with rows to skip, pad or complain of, which are judged as a workbook's are."""
     rows, schema = data_rows(records, header, file.skip, notes), pa.schema({str(at): own for at, own in kinds.items()})
     batches, lines = [], []

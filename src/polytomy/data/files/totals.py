@@ -12,7 +12,7 @@ from polytomy.errors import PolytomyError
 
 TOTAL = re.compile(
     r"(?P<certain>(grand|sub)[ -]?)?(totals?|totale|totaal|totalt|sum|summe|suma|somme|gesamt|insgesamt|"
-    r"gesamtergebnis|total général)( ?\(.*\))?:?",
+    r"gesamtergebnis|total général|(?P<statistic>mean|median|st(an)?d(ard)?[. ]*dev(iation)?))( ?\(.*\))?:?",
     re.IGNORECASE,
 )
 
@@ -28,13 +28,14 @@ def refuse_totals(source: Source) -> None:
                 continue
             rows = np.flatnonzero(stored.values.isin([word])).tolist()
             row = rows[-1]
+            if match["statistic"]:
+                if len(rows) == 1 and row > max(last - 5, 20):
+                    raise _fault(source, position, row, "marks")
+                continue
             alone = len(rows) == 1 and (row == last or _has_gap(source, row))
-            if match["certain"] or alone or _summed_column(source, rows) is not None:
+            if match["certain"] or alone or _summed_column(source, rows, 1) is not None:
                 raise _fault(source, position, row, "marks")
-            source.notes.append(
-                f"Row {source.lines[row]} holds {match[0]!r}. If such rows are totals of others, delete them."
-            )
-    if _has_gap(source, last) and (summed := _summed_column(source, [last])) is not None:
+    if _has_gap(source, last) and (summed := _summed_column(source, [last], 2)) is not None:
         raise _fault(source, summed, last, "is the sum of the cells above it, which marks")
 
 
@@ -55,13 +56,13 @@ def _has_gap(source: Source, row: int) -> bool:
     return any(source.names[position] and not _text(source, position, row) for position in source.columns)
 
 
-def _summed_column(source: Source, rows: list[int]) -> int | None:
+def _summed_column(source: Source, rows: list[int], margin: float) -> int | None:
     """A column in which these rows add up to as much as all the others."""
     for position, stored in source.columns.items():
         # Small codes add up to one another by chance, so the sum must stand well clear of the cells near it.
         near = np.setdiff1d(np.arange(max(rows[-1] - 100, 0), min(rows[-1] + 100, len(source.lines))), rows)
         total = _amounts(stored.values.iloc[rows]).sum()
-        is_clear = len(near) > 1 and total > 2 * abs(_amounts(stored.values.iloc[near])).max()
+        is_clear = len(near) > 1 and total > margin * abs(_amounts(stored.values.iloc[near])).max()
         if is_clear and np.isclose(_amounts(stored.values).sum() - total, total, rtol=1e-4):
             return position
     return None
@@ -75,5 +76,6 @@ def _amounts(values: pd.Series) -> np.ndarray:
 def _fault(source: Source, position: int, row: int, sign: str) -> PolytomyError:
     return PolytomyError(
         f"Column {source.names[position] or position + 1!r}, row {source.lines[row]}: "
-        f"{_text(source, position, row)!r} {sign} a row of totals. Delete it, or name it in skip=."
+        f"{_text(source, position, row)!r} {sign} a row of totals. Delete it, or name it in skip=. "
+        "If it is an answer, give skip=[]."
     )

@@ -12,11 +12,12 @@ from polytomy.display.plots.canvas import Axes, Figure
 from polytomy.display.plots.forest import MOST_ROWS, draw_forest
 from polytomy.display.plots.lines import check_groups, draw_lines
 from polytomy.display.plots.observed import areas, joined, key_labels, observed_shares, shares_name
-from polytomy.display.sketch import PICTURE_WORK, held_note, population_for, sketched
+from polytomy.display.sketch import PICTURE_WORK, drawn, held_note
 from polytomy.errors import PolytomyError
 from polytomy.model.model import Model
 from polytomy.posterior.changes import separate_values, steps
 from polytomy.posterior.fitted import Fitted
+from polytomy.posterior.population import gather, range_notes
 from polytomy.posterior.predictions import averaged
 from polytomy.posterior.settings import make_grid, predictor_name
 
@@ -64,16 +65,18 @@ def curves(
     if separate is None:
         sides = [side for pair in steps(fitted, variable) or () for side in pair]
     values = _along(known.low, known.high, sides) if separate is None else (known.levels or separate)[: MOST_ROWS + 1]
-    population = population_for(fitted, {variable: values} | held, groups)
-    count = len(population.table.distinct(groups)[0])
-    check_groups(count)
-    table = sketched(averaged, fitted, population, work).table(level, "eti")
+    if fitted.sample is not None and groups:  # before the work
+        check_groups(len(gather(fitted, by=groups).table.distinct(groups)[0]))
+    answer, population, notes = drawn(averaged, fitted, {variable: values} | held, groups, work)
+    table, count = answer.table(level, "eti"), len(answer) // (len(values) * len(model.categories))
     along, *keys = table.columns[: 1 + len(held) + len(groups)]
     keys = keys[len(held) :]
-    caption = [*held_note(held), *population.notes]
+    caption = [*held_note(held), *range_notes(model, make_grid(model, held)), *notes]
     # With `at`, the estimates describe other people than the observed shares do.
     sample = fitted.sample if observed and not held else None
-    rows = None if sample is None else sample.table.assign(population.table.select(groups).columns)
+    rows = (
+        None if sample is None or population is None else sample.table.assign(population.table.select(groups).columns)
+    )
 
     if separate is None:
         seen = None

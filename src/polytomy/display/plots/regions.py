@@ -17,6 +17,7 @@ from polytomy.model.model import Model
 from polytomy.model.tree import Node
 from polytomy.posterior.averaging import make_predictor
 from polytomy.posterior.fitted import Fitted
+from polytomy.posterior.population import range_notes
 from polytomy.posterior.settings import make_grid, predictor_name
 
 _SIDE, _SHADING_DRAWS, _MOST_POINTS = 120, 200, 1500
@@ -66,7 +67,7 @@ def regions(
                 entries.append((split, {"color": INK, "linestyle": dashes, "linewidth": 1}))
         lines = "where each split's leading branches are level" if len(nodes) > 1 else "its boundaries"
         caption.append(f"Lines: {lines}, in {len(surfaces)} posterior draws.")
-    caption += _draw_points(own, fitted, palette, x, y) + held_note(held)
+    caption += _draw_points(own, fitted, palette, x, y) + held_note(held) + range_notes(model, make_grid(model, held))
     own.set(xlim=across[[0, -1]], ylim=up[[0, -1]])
     canvas.label(model.title(x), model.title(y))
     canvas.legend(entries)
