@@ -255,6 +255,19 @@ def test_a_ratio_and_a_threshold_on_a_short_count_are_found():
     for at in ({"years": 5}, {"college": 1}):
         with pytest.raises(PolytomyError, match=re.escape("I(years >= 12) in place of college")):
             fit.predict(at=at)
+    with pytest.raises(PolytomyError, match="cannot change on its own"):
+        polytomy.fit("y ~ bmi + kg + cm", data, draws=1000).effects("kg")
+
+
+def test_a_treatment_past_a_cut_off_has_its_jump_as_its_effect():
+    rng = np.random.default_rng(0)
+    score = rng.uniform(-1, 1, 4000)
+    data = pd.DataFrame({"score": score, "treated": (score > 0) * 1})
+    data["y"] = rng.random(4000) < expit(score + 0.8 * data.treated)
+    effects = polytomy.fit("y ~ score + treated", data, draws=1000).effects()
+    jump = effects.table().query("term == 'treated'").iloc[-1]
+    assert abs(jump["mean"] - (expit(score + 0.8) - expit(score)).mean()) < 4 * jump["sd"]
+    assert "its effect is the jump there" in str(effects)
 
 
 @pytest.mark.parametrize("kind", [bool, int])

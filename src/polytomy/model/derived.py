@@ -30,7 +30,7 @@ class Derived:
     name: str
     sources: list[str]
     term: str  # what the formula should say in its place
-    is_step: bool = False
+    steps: int = 0  # thresholds of the source at which it changes, if it changes nowhere else
 
 
 def find_derived(table: Table) -> list[Derived]:
@@ -106,32 +106,34 @@ def _pieces(numbers: dict[str, np.ndarray]) -> Iterator[Derived]:
 
 
 def _powers(numbers: dict[str, np.ndarray]) -> Iterator[Derived]:
-    """A ratio such as weight / height**2, which is a straight line in logs. The last in the formula is the made one."""
+    """A ratio such as weight / height**2, which is a straight line in logs."""
     logs = {name: np.log(values) for name, values in list(numbers.items())[:_MOST_PAIRED] if values.min() > 0}
     names, matrix = list(logs), np.array(list(logs.values()))
     if len(names) < 3 or len(np.unique(matrix, axis=1).T) < 20:
         return
-    unit = _unit(matrix)
+    unit, sds = _unit(matrix), matrix.std(axis=1)
     links = unit @ unit.T
-    for first, second in combinations(range(len(names) - 1), 2):
-        shared, later = links[first, second], slice(second + 1, None)
-        one, other = (
-            (links[a, later] - shared * links[b, later]) / (1 - shared**2)
-            for a, b in ((first, second), (second, first))
-        )
-        left = 1 - one * links[first, later] - other * links[second, later]
+    found = []
+    for first, second in combinations(range(len(names)), 2):
+        # Every column's regression on these two.
+        shared = links[first, second]
+        one = (links[first] - shared * links[second]) / (1 - shared**2)
+        other = (links[second] - shared * links[first]) / (1 - shared**2)
+        left = 1 - one * links[first] - other * links[second]
         for place in np.flatnonzero((left < 5 * _ROUNDED) & (np.minimum(abs(one), abs(other)) > 0.1)):
-            sds = matrix[[first, second, second + 1 + int(place)]].std(axis=1)
-            powers = np.array([one[place], other[place]]) * sds[2] / sds[:2]
+            powers = np.array([one[place] / sds[first], other[place] / sds[second]]) * sds[place]
             if (abs(powers - powers.round()) < 0.01).all() and powers.round().all():
                 sources = [names[first], names[second]]
-                parts = [
-                    f"{'*' if power > 0 else '/'} {spelt(name)}**{abs(power):.0f}".removesuffix("**1")
-                    for name, power in zip(sources, powers)
-                ]
-                yield Derived(
-                    names[second + 1 + place], sources, f"I({f'1 {parts[0]}'.removeprefix('1 * ')} {parts[1]})"
-                )
+                found.append(Derived(names[place], sources, _ratio(dict(zip(sources, powers.round())))))
+    # Where any of the three could be the made one, it is likeliest to be the last in the formula.
+    yield from sorted(found, key=lambda own: -names.index(own.name))
+
+
+def _ratio(powers: dict[str, float]) -> str:
+    raised = {name: f"{spelt(name)}**{abs(power):g}".removesuffix("**1") for name, power in powers.items()}
+    above = " * ".join(raised[name] for name in powers if powers[name] > 0) or "1"
+    below = "".join(f" / {raised[name]}" for name in powers if powers[name] < 0)
+    return f"I({above}{below})"
 
 
 def _products(table: Table, numbers: dict[str, np.ndarray]) -> Iterator[Derived]:
@@ -190,4 +192,4 @@ def _steps(table: Table, numbers: dict[str, np.ndarray]) -> Iterator[Derived]:
             )
             if is_function and len(first) >= 2 * len(sizes) and (arrangements > _UNLIKELY or is_count):
                 term = " + ".join(f"I({spelt(source)} >= {edge:g})" for edge in distinct[1:][changes[row]])
-                yield Derived(names[row], [source], term, is_step=True)
+                yield Derived(names[row], [source], term, steps=int(changes[row].sum()))

@@ -80,15 +80,16 @@ class Patterns:
                 )
         return {other: [mapping[level] for level in levels] for other, mapping in moving.items()}
 
-    def refuse_alone(self, names: Sequence[str], slope: bool = False) -> None:
-        """Raise if these predictors cannot change while the others stay as they are. A slope crosses no step."""
+    def refuse_alone(self, names: Sequence[str], but: Sequence[Derived] = ()) -> None:
+        """Raise if these predictors cannot change while the others stay as they are."""
         for own in self.derived:
             members = [*own.sources, own.name]
             touched = [name for name in members if name in names]
-            if touched and not set(members) <= set(names) and not (slope and own.is_step):
+            if touched and not set(members) <= set(names) and own not in but:
                 raise PolytomyError(
-                    f"{own.name!r} is computed from {' and '.join(map(repr, own.sources))}, so {touched[0]!r} cannot "
-                    f"change on its own. Refit with {own.term} in place of {own.name}, and they will move together."
+                    f"{own.name!r} follows from {' and '.join(map(repr, own.sources))} in the fitted rows, so "
+                    f"{touched[0]!r} cannot change on its own. Refit with {own.term} in place of {own.name}, and they "
+                    "will move together; or drop one from the formula."
                 )
 
 

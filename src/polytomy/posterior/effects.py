@@ -20,6 +20,7 @@ from polytomy.posterior.settings import predictor_name, setting, with_implied
 
 _STEP = 1e-8  # of the variable's range
 _NEAR_A_POLE = 1e-5  # of the distance to it
+_JUMP = "{0!r} changes only where {1!r} passes a threshold, so its effect is the jump there, net of the trend in {1!r}."
 
 Contrast = tuple[Averager, Predictor]  # with the change's values as its slowest settings
 Sides = dict[str, np.ndarray]  # for each linear term that a contrast moves, its two values
@@ -31,12 +32,16 @@ def effects(changes: Sequence[Change], fitted: Fitted, population: Population) -
     predictor, new = averager.predictor(fitted)
     contrasts: dict[int, Contrast] = {}
     linear: dict[int, Sides] = {}
+    derived = fitted.patterns.derived
     for place, change in enumerate(changes):
-        if change.values is None:
-            fitted.patterns.refuse_alone([change.variable], slope=True)
+        if change.values is None:  # a slope crosses no step
+            fitted.patterns.refuse_alone([change.variable], but=[own for own in derived if own.steps])
             continue
         moving = with_implied(fitted, {change.variable: change.values}, population.at)
-        fitted.patterns.refuse_alone(list(moving))
+        # A treatment given past a cut-off, as in a regression discontinuity.
+        jumps = [own for own in derived if own.steps == 1 and own.name == change.variable]
+        fitted.patterns.refuse_alone(list(moving), but=jumps)
+        new += [_JUMP.format(own.name, own.sources[0]) for own in jumps]
         new += range_notes(model, Table({change.variable: change.values}, np.arange(len(change.values))))
         if all(_is_shiftable(name, values, averager, model) for name, values in moving.items()):
             linear[place] = {name: np.asarray(values, float) for name, values in moving.items()}
