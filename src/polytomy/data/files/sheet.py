@@ -42,7 +42,7 @@ def sheet_source(
 
 
 def data_rows(
-    rows: Iterable[list[Any]], header: Header, skip: frozenset[int] | None, notes: list[str]
+    rows: Iterable[Numbered], header: Header, skip: frozenset[int] | None, notes: list[str]
 ) -> Iterator[Numbered]:
     """The respondents' rows with their numbers, each as wide as the header."""
     width, short = len(header.names), []
@@ -68,14 +68,14 @@ def data_rows(
 
 
 def _without_extras(
-    rows: Iterable[list[Any]], header: Header, skip: frozenset[int] | None, notes: list[str]
+    rows: Iterable[Numbered], header: Header, skip: frozenset[int] | None, notes: list[str]
 ) -> Iterator[Numbered]:
     """Blank rows, repeats of the header, and closing rows of one cell that follow a blank or start like a note."""
     tidy, skip, repeats, line = skip != frozenset(), skip or frozenset(), 0, 0
     leads = {row[0] for row in header.repeats if tidy}
     has_notes = tidy and sum(map(bool, header.names)) > 1
     closing: list[Numbered] = []  # held back until a fuller row shows that the table goes on
-    for line, row in enumerate(rows, 1):
+    for line, row in rows:
         if line <= header.last or line in skip:
             continue
         cells = list(filter(None, texts(row))) if len(row) - row.count("") <= 2 else row

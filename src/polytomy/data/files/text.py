@@ -3,19 +3,17 @@
 import csv
 import math
 import re
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from itertools import islice, tee
-from pathlib import Path
+from itertools import islice
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import csv as arrow_csv
 
 from polytomy.data.files.file import NOT_A_TABLE, File, reading_as
-from polytomy.data.files.header import SAMPLE_ROWS, Header, find_header
-from polytomy.data.files.sheet import data_rows, sheet_positions, sheet_source
+from polytomy.data.files.header import SAMPLE_ROWS, find_header
+from polytomy.data.files.records import BLOCK_BYTES, Records
+from polytomy.data.files.sheet import sheet_positions, sheet_source
 from polytomy.data.numbers import is_marker, is_number
 from polytomy.data.request import Request, Source
 from polytomy.engine.machine import threads
@@ -26,8 +24,6 @@ _SEPARATORS = "\t;|,"
 _DECIMALS = {",": ".", ";": ","}
 _DOCUMENT = re.compile(r'\s*(<!doctype|<html|<\?xml|<table|%pdf|\{\\rtf|\[?\s*\{\s*")', re.IGNORECASE)
 _WORDS = pa.dictionary(pa.int32(), pa.string())
-_ONLY_BLANKS_ARE_NULL = {"null_values": [""], "strings_can_be_null": True}
-_BLOCK_BYTES, _BATCH_ROWS = 1 << 19, 1 << 15
 
 
 def read_source(file: File, request: Request) -> Source:
@@ -44,19 +40,17 @@ def read_source(file: File, request: Request) -> Source:
         reader = csv.reader(start, delimiter=separator, skipinitialspace=True)
         top, ends = zip(*((row, reader.line_num) for row in islice(reader, SAMPLE_ROWS))) if start else ((), ())
         header = find_header(top, request, file.skip)
-        kinds = {position: _kind(top[header.last :], position) for position in sheet_positions(header.names, request)}
-        above, first = ends[header.last - 1], str(header.first)
-        is_plain = max(file.skip or [0]) <= header.last and not any(f'{separator} "' in line for line in start)
-        table = _grid(data, encoding, separator, above, header, kinds) if is_plain else None
-        frame = _as_frame(table, first) if table is not None and len(table) + above == lines else None
-        if frame is None or _repeats(frame[first], header.names[header.first]):
-            records = _records(file.path, encoding, separator)
-            table, rows = _row_by_row(records, header, kinds, file, notes)
-            frame = _as_frame(table, first)
-        else:
-            rows = range(header.last + 1, header.last + 1 + len(frame))
+        positions = sheet_positions(header.names, request)
+        schema = pa.schema({str(position): _kind(top[header.last :], position) for position in positions})
+        records = Records(file, data, encoding, separator, header, ends[header.last - 1], schema)
+        is_plain = not any(f'{separator} "' in line for line in start)  # Arrow does not skip spaces before a quote
+        found, first = records.tidy(lines) if is_plain else None, str(header.first)
+        frame = _as_frame(found[0], first) if found else None
+        if not found or frame is None or _repeats(frame[first], header.names[header.first]):
+            found = (is_plain and records.mostly_tidy(notes)) or records.row_by_row(notes)
+            frame = _as_frame(found[0], first)
     columns = {int(position): values for position, values in frame.items()}
-    return sheet_source(header, columns, rows, notes, file.skip, dict.fromkeys(columns, _DECIMALS.get(separator)))
+    return sheet_source(header, columns, found[1], notes, file.skip, dict.fromkeys(columns, _DECIMALS.get(separator)))
 
 
 def _repeats(lead: pd.Series, name: str) -> bool:
@@ -66,13 +60,13 @@ def _repeats(lead: pd.Series, name: str) -> bool:
 def _survey(data: pa.Buffer) -> tuple[int | None, bytes]:
     """How many lines there are, unless the last ends inside quotes; and some lines that are not ASCII, if any."""
     octets = np.frombuffer(data, np.uint8)
-    blocks = [octets[start : start + _BLOCK_BYTES] for start in range(0, len(octets), _BLOCK_BYTES)]
+    blocks = [octets[start : start + BLOCK_BYTES] for start in range(0, len(octets), BLOCK_BYTES)]
     with ThreadPoolExecutor(threads()) as pool:
         counts, tops = zip(*pool.map(lambda block: (np.count_nonzero(block == ord("\n")), block.max()), blocks))
-    sample, tail = b"", octets[-_BLOCK_BYTES:].tobytes()
+    sample, tail = b"", octets[-BLOCK_BYTES:].tobytes()
     if max(tops) > 127:
-        start = int(np.argmax(np.array(tops) > 127)) * _BLOCK_BYTES
-        sample = octets[start : start + 2 * _BLOCK_BYTES].tobytes()
+        start = int(np.argmax(np.array(tops) > 127)) * BLOCK_BYTES
+        sample = octets[start : start + 2 * BLOCK_BYTES].tobytes()
         sample = sample if start + len(sample) == len(octets) else sample[: sample.rfind(b"\n") + 1 or None]
     body = tail.rstrip(b"\r\n")
     is_cut_off = body.rpartition(b"\n")[2].count(b'"') % 2
@@ -130,27 +124,6 @@ def _kind(rows: tuple[list[str], ...], position: int) -> pa.DataType:
     return pa.string() if all(is_number(cell) or is_marker(cell) for cell in cells) else _WORDS
 
 
-def _grid(
-    data: pa.Buffer, encoding: str, separator: str, above: int, header: Header, kinds: dict[int, pa.DataType]
-) -> pa.Table | None:
-    """The wanted columns, if all the rows under the header are even and hold data."""
-    names, types = [str(place) for place in range(len(header.names))], {str(place): own for place, own in kinds.items()}
-    parallel = threads() >= pa.cpu_count()  # Arrow uses every core, or one
-    try:
-        table = arrow_csv.read_csv(
-            data,
-            arrow_csv.ReadOptions(use_threads=parallel, skip_rows=above, column_names=names, encoding=encoding),
-            arrow_csv.ParseOptions(delimiter=separator),
-            arrow_csv.ConvertOptions(column_types=types, include_columns=list(types), **_ONLY_BLANKS_ARE_NULL),
-        )
-    except pa.ArrowInvalid:
-        return None
-    if not len(table) or sum(column[-1].is_valid for column in table.columns) < min(len(names), 2):
-        return None  # a footnote, perhaps
-    gaps = (np.asarray(column.is_null()) for column in table.columns)
-    return None if all(column.null_count for column in table.columns) and np.all(list(gaps), 0).any() else table
-
-
 def _as_frame(table: pa.Table, first: str) -> pd.DataFrame:
     """Totals and repeated headers show in the first column, though it may start out as numbers."""
     lead = table[first]
@@ -158,42 +131,3 @@ def _as_frame(table: pa.Table, first: str) -> pd.DataFrame:
     if lead.type != _WORDS and any(letters):
         table = table.set_column(table.column_names.index(first), first, lead.dictionary_encode())
     return table.to_pandas(types_mapper={pa.string(): pd.ArrowDtype(pa.string())}.get)
-
-
-def _records(path: Path, encoding: str, separator: str) -> Iterator[list[str]]:
-    with path.open(encoding=encoding, newline="") as text:
-        parsed, again = tee(line.removeprefix("\ufeff") for line in text)
-        reader, done = csv.reader(parsed, delimiter=separator, skipinitialspace=True), 0
-        for number, row in enumerate(reader, 1):
-            lines, done = list(islice(again, reader.line_num - done)), reader.line_num
-            try:
-                if _are_rows(lines, separator, len(row)):
-                    raise csv.Error
-                # A cell of several lines may be a stray quote that has swallowed the rows after it.
-                if len(lines) > 1 or lines[0].count('"') % 2:
-                    next(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
-            except csv.Error:
-                raise PolytomyError(
-                    f"A quote in row {number} does not close at the end of its cell. The file may be cut off. "
-                    "Close the quote or remove it."
-                ) from None
-            yield row
-
-
-def _are_rows(lines: list[str], separator: str, width: int) -> bool:
-    """Whether each line of one record is a whole row, as when two stray quotes have paired up."""
-    is_telling = (len(lines) - 1) * (width - 1) > 3
-    return is_telling and all(line.count(separator) == width - 1 for line in lines)
-
-
-def _row_by_row(
-    records: Iterator[list[str]], header: Header, kinds: dict[int, pa.DataType], file: File, notes: list[str]
-) -> tuple[pa.Table, np.ndarray | range]:
-    """For a file with rows to skip, pad or complain of, which are judged as a workbook's are."""
-    rows, schema = data_rows(records, header, file.skip, notes), pa.schema({str(at): own for at, own in kinds.items()})
-    batches, lines = [], []
-    while batch := list(islice(rows, _BATCH_ROWS)):
-        lines += [line for line, _ in batch]
-        columns = [[row[position] or None for _, row in batch] for position in kinds]
-        batches.append(pa.record_batch(columns, schema=schema))
-    return pa.Table.from_batches(batches, schema), np.array(lines, np.int64)
