@@ -62,7 +62,7 @@ def unused_columns(rng, rows):
         "twins": ["Cook", "cook", "-", "NA", "Total"],
         "when": ["01/02/2024", "refused", "999"],
     }
-    return {name: rng.choice(cells[name], rows) for name in rng.choice(list(cells), 2, False)}
+    return {name: rng.choice(cells[name], rows) for name in rng.choice(list(cells), 2, False).tolist()}
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -245,5 +245,5 @@ def _write_report(result: polytomy.Fit, path: str) -> None:
 def _write_picture(figure: Any, path: str) -> None:
     content = io.BytesIO()
     figure.savefig(content, format=Path(path).suffix[1:].lower(), dpi=150)
-    write_whole(path, content.getbuffer())
+    write_whole(path, content.getvalue())
     _tell(f"Wrote {path}")

@@ -103,6 +103,8 @@ def _series(table: Any, place: int) -> pd.Series:
     column, about = table.column(place), table.schema.field(place).metadata or {}
     if pa.types.is_integer(column.type) and column.null_count:  # which pandas would pass through floats
         return pd.Series(pd.arrays.ArrowExtensionArray(column))
+    if pa.types.is_dictionary(column.type):  # older PyArrow cannot convert polars' unsigned codes
+        column = column.cast(pa.dictionary(pa.int32(), column.type.value_type, column.type.ordered))
     values = column.to_pandas(date_as_object=False)
     if any(key.startswith(b"_PL_CATEGORICAL") for key in about):  # unlike polars' Enum, it has no order of its own
         return values.cat.reorder_categories(sorted_labels(values.cat.categories))

@@ -93,7 +93,7 @@ def _pieces(numbers: dict[str, np.ndarray]) -> Iterator[Derived]:
         for source, place in np.argwhere(agree.mean(axis=2) > 0.8):
             if len(np.unique(matrix[source, agree[source, place]])) > 6:
                 yield Derived(names[place], [names[source]], term.format(spelt(names[source])))
-    for place, values in enumerate(matrix):
+    for made, values in zip(names, matrix):
         for end, sign in ((values.min(), ">"), (values.max(), "<")):
             rest = values != end
             if (~rest).sum() < 5 or len(np.unique(values[rest])) < 4:
@@ -102,7 +102,7 @@ def _pieces(numbers: dict[str, np.ndarray]) -> Iterator[Derived]:
                 knot, name = matrix[source, rest][0] - values[rest][0] + end, spelt(names[source])
                 beyond = matrix[source, ~rest] <= knot if sign == ">" else matrix[source, ~rest] >= knot
                 if beyond.all() and np.ptp(matrix[source, ~rest]):
-                    yield Derived(names[place], [names[source]], f"I(({name} - {knot:g}) * ({name} {sign} {knot:g}))")
+                    yield Derived(made, [names[source]], f"I(({name} - {knot:g}) * ({name} {sign} {knot:g}))")
 
 
 def _powers(numbers: dict[str, np.ndarray]) -> Iterator[Derived]:

@@ -161,7 +161,8 @@ def _log_odds_slopes(predictor: Predictor, averager: Averager, names: list[str])
     model, count = predictor.model, len(names)
     probe = averager.first_row().take(np.zeros(count + 1, int))
     spans = np.array([model.variables[name].high - model.variables[name].low or 1.0 for name in names])
-    moved = {name: probe[name] + spans[index] * (np.arange(count + 1) == index) for index, name in enumerate(names)}
+    steps = spans[:, None] * np.eye(count, count + 1)
+    moved = {name: np.asarray(probe[name]) + step for name, step in zip(names, steps)}
     dense = predictor.design(probe.assign(moved)).dense
     columns = (dense[:, :-1] - dense[:, -1:]) / spans
     return np.einsum("cv,dcl->vld", columns, predictor.draws.flat()[0][:, : len(columns)], optimize=True)

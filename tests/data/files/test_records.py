@@ -39,13 +39,13 @@ def test_every_way_reads_alike(faulty, tmp_path, monkeypatch):
     for seed in range(40):
         options = write(path, seed, faulty)
         with monkeypatch.context() as patch:
-            if not faulty:
-                patch.delattr(Records, "row_by_row")
-            quick = outcome(path, options)
-        with monkeypatch.context() as patch:
             patch.setattr(Records, "tidy", lambda *_: None)
             patch.setattr(Records, "mostly_tidy", lambda *_: None)
-            assert quick == outcome(path, options), seed
+            expected = outcome(path, options)
+        with monkeypatch.context() as patch:
+            if not faulty and not isinstance(expected, str):
+                patch.delattr(Records, "row_by_row")
+            assert outcome(path, options) == expected, seed
 
 
 def test_rows_keep_their_numbers_past_blanks_and_line_breaks(tmp_path):

@@ -109,7 +109,7 @@ class Records:
             compute.is_in(leads, pa.array([row[0].strip('"') for row in self.header.repeats], pa.string()))
         )
 
-    def _judged(self, records: Iterable[Numbered], notes: list[str]) -> Rows:
+    def _judged(self, records: Iterable[Numbered], notes: list[str]) -> tuple[pa.Table, np.ndarray]:
         """As a workbook's rows are: some are skipped, padded or complained of."""
         rows = data_rows(records, self.header, self.file.skip, notes)
         batches, numbers = [], []

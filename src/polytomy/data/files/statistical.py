@@ -84,8 +84,9 @@ def _stata_dates(values: pd.Series, step: str) -> pd.Series:
     if step in STATA_STEPS:
         return pd.Timestamp("1960") + pd.to_timedelta(values * float(STATA_STEPS[step]), "ms")
     years, part = np.divmod(values.fillna(0).to_numpy(int), {"w": 52, "m": 12, "q": 4, "h": 2}[step])
-    starts = (np.datetime64("1960") + years).astype("datetime64[M]") + part * {"w": 0, "m": 1, "q": 3, "h": 6}[step]
-    days = starts.astype("datetime64[D]") + part * (7 if step == "w" else 0)
+    months = 12 * years + part * {"w": 0, "m": 1, "q": 3, "h": 6}[step]
+    starts = np.datetime64("1960-01") + months.astype("timedelta64[M]")
+    days = starts.astype("datetime64[D]") + part * np.timedelta64(7 if step == "w" else 0, "D")
     return pd.Series(days.astype("datetime64[s]")).where(values.notna())
 
 
