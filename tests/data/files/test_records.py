@@ -48,9 +48,23 @@ def test_every_way_reads_alike(faulty, tmp_path, monkeypatch):
             assert outcome(path, options) == expected, seed
 
 
+def with_rows(folder, changed, end=()):
+    rows = [changed.get(row, f"{row},{'ab'[row % 2]},{20 + row % 50},fine") for row in range(400)]
+    (folder / "survey.csv").write_text("\n".join([HEADER, *rows, *end]))
+    return folder / "survey.csv"
+
+
 def test_rows_keep_their_numbers_past_blanks_and_line_breaks(tmp_path):
-    rows = [f"{row},{'ab'[row % 2]},{20 + row % 50},fine" for row in range(400)]
-    rows[10], rows[20], rows[200] = "", '8,a,30,"two\nlines"', "5,a,3O,"
-    (tmp_path / "survey.csv").write_text("\n".join([HEADER, *rows]))
+    path = with_rows(tmp_path, {10: "", 20: '8,a,30,"two\nlines"', 200: "5,a,3O,"})
     with pytest.raises(PolytomyError, match="row 202: '3O'"):
-        polytomy.fit("vote ~ age", tmp_path / "survey.csv")
+        polytomy.fit("vote ~ age", path)
+
+
+def test_two_stray_quotes_do_not_swallow_the_rows_between(tmp_path):
+    with pytest.raises(PolytomyError, match="A quote in row 152"):
+        polytomy.read(with_rows(tmp_path, {150: '1,a,30,"tall', 160: '2,b,40,wide"'}))
+
+
+def test_a_row_of_one_cell_amid_the_data_is_no_footnote(tmp_path):
+    path = with_rows(tmp_path, {150: "", 151: ",,,left early"}, end=[",,,"] * 150)
+    assert len(polytomy.read(path, columns=["vote", "age"])) == 399
