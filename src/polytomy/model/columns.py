@@ -103,6 +103,10 @@ class Columns:
     def to_raw(self) -> np.ndarray:
         return self.conversion("raw")
 
+    @cached_property
+    def to_standardized(self) -> np.ndarray:
+        return self.conversion("standardized")
+
     def rows(self, evaluator: Evaluator) -> Rows:
         count = len(evaluator.table)
         used = {factor for piece in self.pieces for factor in piece.factors}

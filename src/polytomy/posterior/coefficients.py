@@ -92,7 +92,7 @@ def branch_pairs(node: Node, reference: int | None = None, every: bool = False) 
 
 
 def _conversion(columns: Columns, scale: str) -> np.ndarray:
-    return columns.conversion("standardized") if scale == "standardized" else columns.to_raw
+    return columns.to_standardized if scale == "standardized" else columns.to_raw
 
 
 def _stretches(model: Model, scale: str, levels: bool) -> Iterator[tuple[slice, np.ndarray, list[str]]]:

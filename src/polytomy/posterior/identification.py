@@ -103,15 +103,15 @@ def _loose(model: Model, curvature: Curvature, prior: NormalPrior, sampler: Samp
     """
     fixed = model.design.fixed
 
-    def sds(whitening: Whitening, form: str) -> np.ndarray:
+    def sds(whitening: Whitening, conversion: np.ndarray) -> np.ndarray:
         factor = whitening.dense[0]
         factor = factor.reshape(len(factor), -1, prior.logits)[:, : fixed.count]
-        return np.linalg.norm(np.tensordot(fixed.conversion(form), factor, axes=(1, 1)), axis=1)
+        return np.linalg.norm(np.tensordot(conversion, factor, axes=(1, 1)), axis=1)
 
     flat = Whitening.of(curvature, prior, sampler.scales)
-    wide = sds(flat, "standardized") > _UNBOUNDED_SD
+    wide = sds(flat, fixed.to_standardized) > _UNBOUNDED_SD
     # Each raw coefficient's sd if every standardised one had an sd of one.
-    unit = np.linalg.norm(np.linalg.solve(fixed.conversion("standardized").T, fixed.to_raw.T), axis=0)[:, None]
-    raw = sds(flat, "raw")
-    widened = raw > _WIDENED * sds(sampler.mode.whitening, "raw")
+    unit = np.linalg.norm(np.linalg.solve(fixed.to_standardized.T, fixed.to_raw.T), axis=0)[:, None]
+    raw = sds(flat, fixed.to_raw)
+    widened = raw > _WIDENED * sds(sampler.mode.whitening, fixed.to_raw)
     return np.any((raw > _UNBOUNDED_SD * unit) | (wide & widened), axis=1)
