@@ -9,7 +9,7 @@ from decimal import Decimal
 import numpy as np
 
 _DIGITS = re.compile(r"[-+]?\d+(?:[.,]\d+)?", re.ASCII)
-_PLAIN = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d*[1-9])?", re.ASCII)
+PLAIN = re.compile(r"-?(?:0|[1-9]\d*)(?:\.\d*[1-9])?", re.ASCII)
 _TYPESET = str.maketrans("’‘“”–—", "''\"\"--")
 _BAND = re.compile(
     r"(?:(?P<below>[<≤]=?|under|below|less than|fewer than|up to)|(?P<above>[>≥]=?|over|above|more than))? ?"
@@ -82,7 +82,7 @@ def matching(texts: Sequence[str], known: Iterable[str]) -> list[str | None]:
     by_value: dict[object, list[str]] = {}
     for label in known:
         by_value.setdefault(_value(label), []).append(label)
-    known_are_numbers = all(_PLAIN.fullmatch(label) for label in known if _DIGITS.fullmatch(label))
+    known_are_numbers = all(PLAIN.fullmatch(label) for label in known if _DIGITS.fullmatch(label))
 
     def named(text: str) -> str | None:
         label, *others = by_value.get(_value(text), [None])
@@ -90,7 +90,7 @@ def matching(texts: Sequence[str], known: Iterable[str]) -> list[str | None]:
             return None
         if not _DIGITS.fullmatch(text) or trimmed(label) == text:
             return label
-        return label if label not in present and (known_are_numbers or _PLAIN.fullmatch(text)) else None
+        return label if label not in present and (known_are_numbers or PLAIN.fullmatch(text)) else None
 
     return [text if text in known else named(text) for text in texts]
 

@@ -39,6 +39,10 @@ def is_marker(text: str) -> bool:
     return text.lower() in _MISSING
 
 
+def fits_among_numbers(text: str) -> bool:
+    return is_number(text) or is_marker(text)
+
+
 def proofs(texts: Iterable[str]) -> dict[str, str]:
     """Each decimal mark that a text proves, with one such text. `1,5` proves the comma; `1,500` proves nothing."""
     found: dict[str, str] = {}
@@ -79,7 +83,7 @@ def plain_numbers(values: pd.Series) -> tuple[np.ndarray, list[str], int] | None
     if text.type not in (pa.string(), pa.large_string()):
         return None
     sample = {cell for start in (0, len(text) // 2) for cell in text[start : start + _SAMPLE // 2].to_pylist()} - {None}
-    if not all(is_number(cell) or is_marker(cell) for cell in sample):
+    if not all(map(fits_among_numbers, sample)):
         return None
     markers, blanks, marks = sorted(filter(is_marker, sample)), text.null_count, list(proofs(sample))
     if markers:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from polytomy.arguments import as_list
-from polytomy.data.labels import label_text
+from polytomy.data.labels import PLAIN, label_text
 from polytomy.errors import PolytomyError, listing
 
 
@@ -69,7 +69,7 @@ def checked_encoding(encoding: Any) -> str | None:
 
 def making_missing(name: str, codes: list[str]) -> str:
     """The argument that names these codes, in Python and in the shell."""
-    spelt = ", ".join(code if re.fullmatch(r"-?(0|[1-9]\d*)(\.\d*[1-9])?", code) else repr(code) for code in codes)
+    spelt = ", ".join(code if PLAIN.fullmatch(code) else repr(code) for code in codes)
     shell = shlex.quote(f"{in_the_shell(name)}={','.join(map(in_the_shell, codes))}")
     return f"missing={{{name!r}: [{spelt}]}} (in the shell, --missing {shell})"
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from polytomy.data import doubts, numbers
 from polytomy.data.dates import DATE, parse_dates
+from polytomy.data.frames import PANDAS_3
 from polytomy.data.labels import as_number, label_text, matching, sorted_labels, trimmed
 from polytomy.data.reading import Doubt, Reading
 from polytomy.data.table import Column, Labels
@@ -17,6 +18,7 @@ _WHOLE = re.compile(r"(-?\d+)\.0+", re.ASCII)
 _UNSURE = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _TRUTH = {"true": "1", "false": "0"}
 _EXACT = 2**53  # beyond this, floats skip whole numbers
+_READ_AS_MISSING = "{count} read as missing ({values})."
 _DATE_ADVICE = "Make a column of numbers from it, such as the year or the days since the first interview, and use that."
 
 
@@ -44,7 +46,7 @@ def typed(reading: Reading) -> Column | pd.Series:
         if kind == "key":
             return _labels(cells, reading)
         _defer(doubt, reading)
-        return pd.Series(cells.text(), dtype="str" if pd.__version__ >= "3" else object)
+        return pd.Series(cells.text(), dtype="str" if PANDAS_3 else object)
 
 
 def _defer(doubt: Doubt, reading: Reading) -> None:
@@ -63,7 +65,7 @@ def _stored_numbers(reading: Reading) -> np.ndarray | None:
         single = values.dtype.kind == "f" and values.dtype.itemsize <= 4
         return values.to_numpy(np.float32 if single else float, copy=True, na_value=np.nan)
     if (found := numbers.plain_numbers(values)) is not None and found[1]:
-        reading.note("{count} read as missing ({values}).", found[1], found[2])
+        reading.note(_READ_AS_MISSING, found[1], found[2])
     return found and found[0]
 
 
@@ -124,7 +126,7 @@ def _without_markers(cells: Labels, markers: Collection[str], reading: Reading) 
     marked = np.array([text in markers for text in cells.levels], bool)
     if marked.any():
         found = [text for text in cells.levels if text in markers]
-        reading.note("{count} read as missing ({values}).", found, cells.counts()[marked].sum())
+        reading.note(_READ_AS_MISSING, found, cells.counts()[marked].sum())
     return cells.without(marked)
 
 
@@ -232,7 +234,7 @@ def _whole_as_integers(values: np.ndarray) -> np.ndarray:
 def _without_markers_of_labels(cells: Labels, reading: Reading, answers: Sequence[str]) -> Labels:
     if not reading.stored.written or reading.missing == []:
         return cells
-    among_numbers = all(numbers.is_number(text) or numbers.is_marker(text) for text in cells.levels)
+    among_numbers = all(map(numbers.fits_among_numbers, cells.levels))
     markers = set(filter(numbers.is_marker, cells.levels)) if among_numbers else numbers.MISSING_AMONG_LABELS
     return _without_markers(cells, markers - set(answers), reading)
 

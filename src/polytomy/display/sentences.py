@@ -38,15 +38,15 @@ def predictors(model: Model) -> list[str]:
 def tell(fitted: Fitted, work: float) -> Story | None:
     """The changes of `effects()`, but a slope is told across the middle half, to stand beside a category's effect."""
     model, changes, count = fitted.model, list[Change](), 0
-    notes, omitted, has_slope = [], [], False
+    refusals, omitted, has_slope = list[PolytomyError](), [], False
     for name in predictors(model):
-        own = default_changes(fitted, name)
-        contrasts = sum(len(change.contrasts) for change in own)
         try:
             fitted.patterns.refuse_alone([name])
         except PolytomyError as error:
-            notes.append(f"Not shown: {error}")
+            refusals.append(error)
             continue
+        own = default_changes(fitted, name)
+        contrasts = sum(len(change.contrasts) for change in own)
         if contrasts >= _MOST_LEVELS or count + contrasts > _MOST_CHANGES:
             omitted.append(name)
             continue
@@ -55,8 +55,8 @@ def tell(fitted: Fitted, work: float) -> Story | None:
         changes += {tuple(change.pairs): change for change in own}.values()
         count += contrasts
     if not changes:
-        if notes:
-            raise PolytomyError(notes[0].removeprefix("Not shown: "))
+        if refusals:
+            raise refusals[0]
         return None
     answer, _, whom = drawn(partial(effects, changes), fitted, {}, [], work / (count + len(changes)))
     table = answer.table()
@@ -64,6 +64,7 @@ def tell(fitted: Fitted, work: float) -> Story | None:
     openings = [_opening(model, change.variable, *pair) for change in changes for pair in change.pairs]
     size = len(model.categories)
     sentences = [_sentence(opening, table[place * size :][:size]) for place, opening in enumerate(openings)]
+    notes = [f"Not shown: {error}" for error in refusals]
     if has_slope:
         span = (
             "lower quartile to its upper one, where these differ"

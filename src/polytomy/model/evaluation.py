@@ -11,7 +11,7 @@ import numpy as np
 from polytomy.data.labels import label_text
 from polytomy.data.table import Labels, Table
 from polytomy.errors import PolytomyError, suggestion
-from polytomy.model.expressions import COMPARISONS, Expression, Factor
+from polytomy.model.expressions import COMPARISONS, JUMPS, Expression, Factor
 
 _OPERATIONS: dict[str, Callable[..., Any]] = {
     **{"+": np.add, "-": np.subtract, "*": np.multiply, "/": np.divide, "**": np.power},
@@ -65,7 +65,7 @@ class Evaluator:
             return self.table[operands[0]]
         if operation == "constant":
             return operands[0]
-        if self.anchor and operation in (*COMPARISONS, "//", "%"):
+        if self.anchor and operation in JUMPS:
             return self.anchor._value(expression, factor)
         if operation in ("==", "!="):
             left, right = (self._value(operand, factor) for operand in operands)

@@ -14,6 +14,7 @@ Expression = tuple[Any, ...]
 
 FUNCTIONS = ("I", "center", "scale", "log", "sqrt")
 COMPARISONS = ("==", "!=", "<", "<=", ">", ">=", "and", "or")
+JUMPS = (*COMPARISONS, "//", "%")  # operations whose value changes only in steps
 # A factor's outermost call may also be one of these; the names are those of its options, in order.
 CODINGS = {"C": ("base",), "poly": ("degree",), "bs": ("df", "knots", "degree"), "cr": ("df", "knots")}
 

@@ -23,6 +23,7 @@ from polytomy.posterior.probabilities import Predictor
 Summand = Callable[[Table, np.ndarray, np.ndarray], np.ndarray]  # (rows, cells, weights) -> (cells, ..., draws)
 Average = Callable[[Fitted, Population], Answer]
 
+NO_ROWS = "There are no rows to average over: each has a missing predictor or a weight of zero."
 _CHUNK_ROWS = 4096
 _BLOCK_ELEMENTS = 1 << 21
 
@@ -153,6 +154,6 @@ def make_predictor(fitted: Fitted, rows: int, unseen: dict[Any, int]) -> tuple[P
 def averager_for(population: Population, model: Model) -> Averager:
     averager = Averager.of(population, model)
     if not len(averager.rows):
-        raise PolytomyError("There are no rows to average over: each has a missing predictor or a weight of zero.")
+        raise PolytomyError(NO_ROWS)
     averager.check(model)
     return averager

@@ -10,13 +10,12 @@ from polytomy.data.labels import label_text
 from polytomy.data.table import Column, Table, shown
 from polytomy.errors import PolytomyError
 from polytomy.model.evaluation import Evaluator
-from polytomy.model.expressions import COMPARISONS, Expression, Factor, polynomial, walk
+from polytomy.model.expressions import JUMPS, Expression, Factor, polynomial, walk
 from polytomy.model.model import Model
 from polytomy.posterior.fitted import Fitted
 from polytomy.posterior.settings import setting
 
 SLOPE = "slope"
-_STEPS = (*COMPARISONS, "//", "%")
 _MOST_STEPS, _MOST_CORNERED = 12, 8
 _NEAR_A_POLE = 1e-3  # of the distance from it at the mean
 
@@ -82,6 +81,11 @@ def steps(fitted: Fitted, name: str) -> list[tuple[float, float]] | None:
     return list(zip(grid[before].tolist(), grid[before + 1].tolist())) if len(before) <= _MOST_STEPS else None
 
 
+def step_sides(fitted: Fitted, name: str) -> list[float]:
+    """The values that a grid must hold, so that it misses no step."""
+    return [side for pair in steps(fitted, name) or () for side in pair]
+
+
 def is_linear(model: Model, name: str) -> bool:
     """Whether the variable moves the log odds equally on every row."""
     formula, straight = model.specification.formula, (1, frozenset([("column", name)]))
@@ -112,7 +116,7 @@ def _factors(model: Model, name: str) -> list[Factor]:
 
 
 def _moves_smoothly(expression: Expression, name: str) -> bool:
-    if expression[0] in ("column", "constant", *_STEPS):
+    if expression[0] in ("column", "constant", *JUMPS):
         return expression == ("column", name)
     return any(_moves_smoothly(operand, name) for operand in expression[1:])
 
@@ -140,7 +144,7 @@ def _jumps(expression: Expression, name: str) -> Iterator[Expression]:
     operation, variables = expression[0], Factor(expression).variables
     if operation == "column" or name not in variables:
         return
-    if operation in _STEPS and (variables == (name,) or operation not in ("and", "or")):
+    if operation in JUMPS and (variables == (name,) or operation not in ("and", "or")):
         yield expression
     else:
         for operand in expression[1:]:

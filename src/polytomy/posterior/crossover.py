@@ -12,7 +12,7 @@ from polytomy.engine.threads import parallel_map
 from polytomy.errors import PolytomyError
 from polytomy.posterior.answer import Answer
 from polytomy.posterior.averaging import Averager, averager_for
-from polytomy.posterior.changes import is_linear, steps
+from polytomy.posterior.changes import is_linear, step_sides
 from polytomy.posterior.fitted import Fitted
 from polytomy.posterior.population import gather
 from polytomy.posterior.settings import predictor_name, setting
@@ -43,7 +43,7 @@ def crossover(fitted: Fitted, variable: str, between: object = None, at: Any = N
     population = gather(fitted, None, settings)
     averager = averager_for(population, model)
     # A step can be narrower than the grid, so both of its sides are looked at too.
-    sides = [2 * (side - low) / (high - low) - 1 for pair in steps(fitted, variable) or () for side in pair]
+    sides = [2 * (side - low) / (high - low) - 1 for side in step_sides(fitted, variable)]
     points = np.union1d(_GRID, [side for side in sides if abs(side) < 1])
     grid = averager.grid.select(name for name in averager.grid.columns if name != variable)
     keys = averager.with_grid(grid).keys(1)

@@ -25,7 +25,7 @@ from polytomy.model.screening import screen
 from polytomy.model.sketch import Sketch
 from polytomy.posterior import identification
 from polytomy.posterior.answer import Answer
-from polytomy.posterior.averaging import Average
+from polytomy.posterior.averaging import NO_ROWS, Average
 from polytomy.posterior.fitted import Fitted
 from polytomy.posterior.inference import HeldRows, Options, check_memory, infer
 from polytomy.posterior.partitions import added_up, settled
@@ -113,7 +113,7 @@ class Seen:
 
 def averaged(average: Average, fitted: Fitted, data: Any, at: object, by: object, weights: object) -> Answer:
     """Each partition answers for its own rows, and the answers are merged by their groups' weights."""
-    question, model = Question.of(fitted, at, [] if by is None else by, weights), fitted.model
+    question, model = Question.of(fitted, at, by, weights), fitted.model
     own_rows, roles = data is None, dict(question.request.roles)
     if own_rows:
         roles |= {name: model.role(name) for name in (model.outcome, *model.variables)}
@@ -127,7 +127,7 @@ def averaged(average: Average, fitted: Fitted, data: Any, at: object, by: object
         parts = tuple(dask.delayed(_merge)(parts[start : start + 8]) for start in range(0, len(parts), 8))
     found, seen = dask.compute(parts[0], seen)
     if found is None:
-        raise PolytomyError("There are no rows to average over: each has a missing predictor or a weight of zero.")
+        raise PolytomyError(NO_ROWS)
     given = None if own_rows else Sketch.merge([own.sketch for own in seen]).marginal
     whom, notes = question.vet(fitted, given, sum(own.rows for own in seen), sum(own.incomplete for own in seen))
     read = [] if own_rows else added_up([own.notes for own in seen])

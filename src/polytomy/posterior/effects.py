@@ -58,10 +58,8 @@ def effects(changes: Sequence[Change], fitted: Fitted, population: Population) -
     }
     block = partial(_block, changes, contrasts, linear, averager, predictor)
     blocks = [partial(block, cells) for cells in averager.spans(max(len(labels), size - 1) * size * count)]
-    title, notes = (
-        f"Change in the probability of {model.quoted(model.outcome)}",
-        [*dict.fromkeys(new), *population.notes],
-    )
+    title = f"Change in the probability of {model.quoted(model.outcome)}"
+    notes = [*dict.fromkeys(new), *population.notes]
     answer = Answer("effects", title, keys, blocks, fitted.draws.shape, notes=notes, titles=model.titles)
     return replace(answer, whom=population.whom, cell_weights=averager.totals).settled(len(answer))
 
@@ -190,10 +188,8 @@ def _linear_contrasts(predictor: Predictor, averager: Averager, cells: slice, ch
     def summand(table: Table, own: np.ndarray, weights: np.ndarray) -> np.ndarray:
         moves, starts = list[Move](), []
         for sides in changes:
-            values, (before, after) = (
-                np.array([table[name] for name in sides]),
-                np.array(list(sides.values())).T[..., None],
-            )
+            values = np.array([table[name] for name in sides])
+            before, after = np.array(list(sides.values())).T[..., None]
             is_before, rates = (values == before).all(axis=0), np.array([slopes[name] for name in sides])
             starts.append(len(moves))
             if (is_before | (values == after).all(axis=0)).all():  # as with an indicator, a row has one side already

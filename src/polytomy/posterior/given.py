@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from polytomy.data.files import File
-from polytomy.data.frames import as_pandas
+from polytomy.data.frames import PANDAS_3, as_pandas
 from polytomy.data.loading import as_file
 
 
@@ -24,7 +24,7 @@ class Given:
             return cls(file, _stamp(file))
         if isinstance(data, Mapping | pd.Series | pd.DataFrame):
             # From version 3, pandas copies a column only once it is written to.
-            return cls(as_pandas(data).copy(deep=int(pd.__version__.split(".")[0]) < 3))
+            return cls(as_pandas(data).copy(deep=not PANDAS_3))
         return cls(data.clone() if hasattr(data, "clone") else data)
 
     def unchanged(self) -> bool:

@@ -25,7 +25,8 @@ def _slips(letters: str) -> Iterator[str]:
 
 
 def refuse_misspelt(name: str, asked: Collection[str], known: Sequence[str]) -> None:
-    new = [label for label in dict.fromkeys(asked) if label not in set(known)] if set(asked) - set(known) else []
+    fitted = set(known)
+    new = [label for label in dict.fromkeys(asked) if label not in fitted]
     if not new:
         return
     same = {_letters(label): label for label in known}

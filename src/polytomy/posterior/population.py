@@ -116,15 +116,9 @@ class Question:
 
 
 def gather(
-    fitted: Fitted,
-    data: Any = None,
-    at: object = None,
-    by: object = None,
-    weights: object = None,
-    averaged: bool = False,
+    fitted: Fitted, data: Any = None, at: object = None, by: object = None, weights: object = None
 ) -> Population:
-    """With `averaged`, the rows are averaged over even if nothing else says so."""
-    question = Question.of(fitted, at, [] if averaged and by is None else by, weights)
+    question = Question.of(fitted, at, by, weights)
     if data is not None:
         table = load(data, question.request)
         mass = np.ones(len(table))
@@ -152,10 +146,10 @@ def fitted_columns(fitted: Fitted, request: Request) -> Table:
         # A lazy table may come back in another order, so the model's own columns must be found as they were fitted.
         own = {name: model.role(name) for name in table.columns}
         again = load(fitted.source.data, replace(request, roles=own | further))
-        if len(again) == len(table.origin.index if table.origin else ()) and _same(
-            table, again := again.take(table.rows)
-        ):
-            return table.assign(again.select(further).columns)
+        if table.origin and len(again) == len(table.origin.index):
+            again = again.take(table.rows)
+            if _same(table, again):
+                return table.assign(again.select(further).columns)
     cause = "" if fitted.source is None else " The data has changed since the fit."
     weighted = f", with weights={model.specification.weights!r}," if model.specification.weights else ""
     raise PolytomyError(
@@ -182,10 +176,11 @@ def _vet_column(model: Model, name: str, table: Table, counts: np.ndarray) -> li
     if notes and model.specification.recoding.missing.get(name) != []:
         # The fitted range stands in for the other values, of which a few rows say little.
         values = np.append(column, np.linspace(variable.low, variable.high, 40))
-        codes = no_answer_codes(values, np.append(counts, np.ones(40)))
+        counts = np.append(counts, np.ones(40))
+        codes = no_answer_codes(values, counts)
         if codes := [code for code in codes if not variable.low <= code <= variable.high]:
             raise PolytomyError(
-                f"{far_from_the_rest(name, codes, values, np.append(counts, np.ones(40)))} Make such cells missing, "
+                f"{far_from_the_rest(name, codes, values, counts)} Make such cells missing, "
                 "as read(path, missing=...) does. To predict at such a value, give it in at."
             )
     return notes

@@ -47,11 +47,12 @@ def effects(fitted: Fitted, variables: object, data: Any, at: object, by: object
 
 
 def averaged(average: Average, fitted: Fitted, data: Any, at: object, by: object, weights: object) -> Answer:
+    by = [] if by is None else by  # one group of all the rows
     if is_elsewhere(fitted, data):
         from polytomy.posterior import distributed
 
         return distributed.averaged(average, fitted, data, at, by, weights)
-    return average(fitted, gather(fitted, data, at, by, weights, averaged=True))
+    return average(fitted, gather(fitted, data, at, by, weights))
 
 
 def _informed(fitted: Fitted, data: Any) -> Fitted:

@@ -90,7 +90,7 @@ def _rebuilt(plain: Plain) -> pd.Index:
     labels = pd.Index(list(map(_decode_label, plain["labels"])), dtype=object, tupleize_cols=False)
     try:
         return labels.astype(plain["type"])
-    except (TypeError, NotImplementedError, ImportError):  # pandas cannot name every Arrow type, nor lack pyarrow
+    except (TypeError, NotImplementedError):  # pandas cannot name every Arrow type
         return labels
 
 

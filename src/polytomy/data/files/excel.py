@@ -25,7 +25,7 @@ def read_source(file: File, request: Request) -> Source:
         rows = _rows(_sheet(calamine, calamine.CalamineWorkbook.from_filelike(opened), file, request, notes), calamine)
     header = find_header(rows[:SAMPLE_ROWS], request, file.skip)
     body = list(data_rows(enumerate(rows, 1), header, file.skip, notes))
-    cells = {position: [row[position] for _, row in body] for position in sheet_positions(header.names, request)}
+    cells = {position: [row[position] for _, row in body] for position in sheet_positions(header, request)}
     # A true fraction among numbers written as text shows which mark the column's text will have here.
     decimals = {at: "." if any(type(cell) is float and cell % 1 for cell in own) else None for at, own in cells.items()}
     columns = {position: _column(own) for position, own in cells.items()}

@@ -7,7 +7,7 @@ from typing import Any
 
 from polytomy.data.dates import DATE
 from polytomy.data.labels import folded, label_text, trimmed
-from polytomy.data.numbers import is_marker, is_number
+from polytomy.data.numbers import fits_among_numbers, is_number
 from polytomy.data.request import Request
 from polytomy.errors import PolytomyError, listing
 
@@ -75,7 +75,7 @@ def find_header(top: Sequence[Sequence[Any]], request: Request, skip: frozenset[
     repeats = [
         row
         for row in block
-        if sum(cell in _column(below, at) for at, cell in enumerate(row) if cell) <= sum(map(bool, row)) / 2
+        if sum(cell in cells_at(below, at) for at, cell in enumerate(row) if cell) <= sum(map(bool, row)) / 2
     ]
     return Header(names, titles + [""] * len(names), last, notes, repeats, answers)
 
@@ -110,12 +110,12 @@ def _header_by_shape(rows: list[Row], filled: list[int]) -> int:
     return above if unnamed_index or (words_over_data and filled[above] > usual / 2) else first
 
 
-def _column(rows: Sequence[Row], position: int) -> Row:
+def cells_at(rows: Sequence[Row], position: int) -> Row:
     return [row[position] for row in rows if position < len(row) and row[position]]
 
 
 def _is_value(cell: str) -> bool:
-    return is_number(cell) or is_marker(cell) or bool(DATE.fullmatch(cell))
+    return fits_among_numbers(cell) or bool(DATE.fullmatch(cell))
 
 
 def _has_options_below(rows: list[Row], index: int) -> bool:
@@ -126,8 +126,8 @@ def _has_options_below(rows: list[Row], index: int) -> bool:
     if any(sum(map(bool, row)) >= sum(map(bool, upper)) for row in rows[:index]):
         return False
     marked = [place for place, cell in enumerate(lower) if upper[place] and _is_filler(cell, upper, lower)]
-    marked = [place for place in marked if lower[place] not in _column(below, place)]
-    no_id = bool(upper[0]) and not lower[0] and len(_column(below, 0)) >= sum(map(any, below)) > 0
+    marked = [place for place in marked if lower[place] not in cells_at(below, place)]
+    no_id = bool(upper[0]) and not lower[0] and len(cells_at(below, 0)) >= sum(map(any, below)) > 0
     gaps = [cell for name, cell in zip(upper, lower) if cell and not name]
     words = sum(not _is_value(cell) for cell in lower if cell) > sum(map(bool, lower)) / 2
     return words and (bool(marked and (no_id or all(upper) or len(marked) > 1)) or (no_id and bool(gaps)))
@@ -155,7 +155,7 @@ def _is_questions(names: Row, row: Row, below: list[Row]) -> bool:
     """Whether the row describes the columns. A respondent's cells are numbers, or answers that others give too."""
     signs, prompts, answers = set(), 0, 0
     for position, (name, cell) in enumerate(zip(names, row)):
-        others = _column(below, position)
+        others = cells_at(below, position)
         if not name or not cell:
             continue
         if _is_value(cell) or cell in others:

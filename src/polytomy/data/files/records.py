@@ -37,8 +37,11 @@ class Records:
 
     def tidy(self, lines: int | None) -> Rows | None:
         """If each line under the header is an even row that holds data."""
-        table, last = self._parse(self.data, self.above, self.schema), self.header.last
-        if table is None or not len(table) or len(table) + self.above != lines or max(self.file.skip or [0]) > last:
+        last = self.header.last
+        if lines is None or max(self.file.skip or [0]) > last:
+            return None
+        table = self._parse(self.data, self.above, self.schema)
+        if table is None or not len(table) or len(table) + self.above != lines:
             return None
         if sum(column[-1].is_valid for column in table.columns) < min(len(self.header.names), 2):
             return None  # a footnote, perhaps

@@ -16,11 +16,11 @@ _FOOTNOTE = re.compile(r"(sources?|notes?|quelle|fuente)\b.*:|[#*†©]", re.IGN
 Numbered = tuple[int, list[Any]]
 
 
-def sheet_positions(names: list[str], request: Request) -> list[int]:
+def sheet_positions(header: Header, request: Request) -> list[int]:
     """The first column is always read, because that is where totals and footnotes announce themselves."""
-    first = next(position for position, name in enumerate(names) if name)
+    names = header.names
     unnamed = [position for position, name in enumerate(names) if not name and request.others == UNKNOWN]
-    return sorted({0, first, *unnamed, *request.select(names)})
+    return sorted({0, header.first, *unnamed, *request.select(names)})
 
 
 def sheet_source(

@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 
 from polytomy.data.files.file import NOT_A_TABLE, File, reading_as
-from polytomy.data.files.header import SAMPLE_ROWS, find_header
+from polytomy.data.files.header import SAMPLE_ROWS, cells_at, find_header
 from polytomy.data.files.records import BLOCK_BYTES, Records
 from polytomy.data.files.sheet import sheet_positions, sheet_source
-from polytomy.data.numbers import is_marker, is_number
+from polytomy.data.numbers import fits_among_numbers
 from polytomy.data.request import Request, Source
 from polytomy.engine.machine import threads
 from polytomy.errors import PolytomyError
@@ -40,7 +40,7 @@ def read_source(file: File, request: Request) -> Source:
         reader = csv.reader(start, delimiter=separator, skipinitialspace=True)
         top, ends = zip(*((row, reader.line_num) for row in islice(reader, SAMPLE_ROWS))) if start else ((), ())
         header = find_header(top, request, file.skip)
-        positions = sheet_positions(header.names, request)
+        positions = sheet_positions(header, request)
         schema = pa.schema({str(position): _kind(top[header.last :], position) for position in positions})
         records = Records(file, data, encoding, separator, header, ends[header.last - 1], schema)
         is_plain = not any(f'{separator} "' in line for line in start)  # Arrow does not skip spaces before a quote
@@ -99,8 +99,8 @@ def _separator(start: str) -> str:
     if _DOCUMENT.match(start):
         raise PolytomyError(f"This is a document, not a table: it starts {start[:30]!r}. {NOT_A_TABLE}")
     lines = [line for line in re.sub(r'"[^"]*"', "", start).splitlines()[:SAMPLE_ROWS] if line]
-    marks = [found for line in lines if (found := "".join(mark for mark in _SEPARATORS if mark in line))]
-    if len(marks) <= len(lines) / 2:
+    separated = [line for line in lines if any(mark in line for mark in _SEPARATORS)]
+    if len(separated) <= len(lines) / 2:
         aligned = [line for line in lines if re.search(r"\S {2,}\S|\d \S|\S \d|\d{10}", line)]
         if len(aligned) > len(lines) / 2 and not re.fullmatch(r"[^\W\d]\w*", lines[0].strip()):
             raise PolytomyError(
@@ -108,7 +108,7 @@ def _separator(start: str) -> str:
                 "Load it with pandas.read_fwf or pandas.read_csv(sep=' ') and pass the data frame, or save it as CSV."
             )
     # An unused column may hold another separator in every row, but then the header lacks it, or the counts are uneven.
-    is_one_column = not marks or 10 < len(lines) > len(marks) / 0.7
+    is_one_column = not separated or 10 < len(lines) > len(separated) / 0.7
     return max("," if is_one_column else _SEPARATORS, key=lambda mark: _evenness([line.count(mark) for line in lines]))
 
 
@@ -120,8 +120,7 @@ def _evenness(counts: list[int]) -> tuple[int, int]:
 
 def _kind(rows: tuple[list[str], ...], position: int) -> pa.DataType:
     """Only how the text is held: words repeat, and are cheaper in a dictionary."""
-    cells = {row[position] for row in rows if position < len(row)} - {""}
-    return pa.string() if all(is_number(cell) or is_marker(cell) for cell in cells) else _WORDS
+    return pa.string() if all(map(fits_among_numbers, set(cells_at(rows, position)))) else _WORDS
 
 
 def _as_frame(table: pa.Table, first: str) -> pd.DataFrame:

@@ -15,7 +15,7 @@ from polytomy.display.plots.observed import areas, joined, key_labels, observed_
 from polytomy.display.sketch import PICTURE_WORK, drawn, held_note
 from polytomy.errors import PolytomyError
 from polytomy.model.model import Model
-from polytomy.posterior.changes import separate_values, steps
+from polytomy.posterior.changes import separate_values, step_sides
 from polytomy.posterior.fitted import Fitted
 from polytomy.posterior.population import gather, range_notes
 from polytomy.posterior.predictions import averaged
@@ -32,11 +32,6 @@ def single_values(model: Model, at: Mapping[str, Any] | None, drawn: list[str]) 
     if len(grid) > 1:
         raise PolytomyError("In a picture, at takes one value for each predictor, such as {'age': 40}.")
     return {name: shown(column).tolist()[0] for name, column in grid.columns.items()}
-
-
-def _along(low: float, high: float, sides: list[float]) -> np.ndarray:
-    """Even points, and both sides of each step, so that a step is drawn as one."""
-    return np.union1d(np.linspace(low, high, _POINTS), sides)
 
 
 def curves(
@@ -61,10 +56,12 @@ def curves(
     held = single_values(model, at, [variable, *groups])
     bins = None if bins is None else arguments.whole_number("bins", bins, 1, 200)
     fitted.patterns.refuse_alone([variable])
-    separate, sides = separate_values(fitted, variable), []
+    separate = separate_values(fitted, variable)
+    values: Any
     if separate is None:
-        sides = [side for pair in steps(fitted, variable) or () for side in pair]
-    values = _along(known.low, known.high, sides) if separate is None else (known.levels or separate)[: MOST_ROWS + 1]
+        values = np.union1d(np.linspace(known.low, known.high, _POINTS), step_sides(fitted, variable))
+    else:
+        values = (known.levels or separate)[: MOST_ROWS + 1]
     if fitted.sample is not None and groups:  # before the work
         check_groups(len(gather(fitted, by=groups).table.distinct(groups)[0]))
     answer, population, notes = drawn(averaged, fitted, {variable: values} | held, groups, work)
