@@ -8,6 +8,8 @@ import pytensor.tensor as pt
 from arviz_stats.base import array_stats
 from common import timed
 
+from polytomy.model.prior import LEARNED_SLOPES_SCALE
+
 
 def least_ess(draws):
     """The least bulk or tail ESS of draws (chain, draw, quantity)."""
@@ -30,14 +32,17 @@ def softmax(features, outcome, prior):
     root = _branch_root(codes.max(), prior.symmetric)
     with pm.Model() as model:
         intercepts = pm.Normal("intercepts", 0, prior.intercept, shape=len(root)) @ root
-        slopes = pm.Normal("slopes", 0, prior.slopes, shape=(len(centre), len(root))) @ root
+        sd = pm.HalfNormal("sd", LEARNED_SLOPES_SCALE) if prior.slopes == "learn" else prior.slopes
+        slopes = sd * pm.Normal("slopes", shape=(len(centre), len(root))) @ root
         log_odds = intercepts + pt.dot((features - centre) / spread, slopes)
         pm.Categorical("y", logit_p=pt.concatenate([pt.zeros((len(codes), 1)), log_odds], axis=1), observed=codes)
 
     def reported(posterior):
-        slopes = posterior["slopes"].values @ root / spread[:, None]
+        learned = [posterior["sd"].values[..., None]] if prior.slopes == "learn" else []
+        sd = learned[0][..., None] if learned else prior.slopes
+        slopes = sd * posterior["slopes"].values @ root / spread[:, None]
         intercepts = posterior["intercepts"].values @ root - centre @ slopes
-        return np.concatenate([intercepts, slopes.reshape(*slopes.shape[:2], -1)], axis=2)
+        return np.concatenate([intercepts, slopes.reshape(*slopes.shape[:2], -1), *learned], axis=2)
 
     return model, reported
 
@@ -72,14 +77,13 @@ def ordered(features, codes, prior, groups=None):
     return model, reported
 
 
-def cces(data):
-    """Non-centred group effects on collapsed cells."""
-    factors = ["state", "eth", "age", "educ"]
-    counts = pd.crosstab([data[name] for name in ["male", *factors]], data["party"])
+def multilevel(data, outcome, predictor, factors, sd):
+    """Non-centred group effects on collapsed cells, with one predictor that is not standardised."""
+    counts = pd.crosstab([data[name] for name in [predictor, *factors]], data[outcome])
     cells, root = counts.index.to_frame(), _branch_root(2, symmetric=True)
     with pm.Model() as model:
-        fixed = pm.Normal("fixed", 0, 2.5, shape=(2, 2)) @ root
-        log_odds = fixed[0] + cells["male"].to_numpy()[:, None] * fixed[1]
+        fixed = pm.Normal("fixed", 0, sd, shape=(2, 2)) @ root
+        log_odds = fixed[0] + cells[predictor].to_numpy()[:, None] * fixed[1]
         for name in factors:
             codes = pd.factorize(cells[name])[0]
             effects = pm.HalfNormal(f"sd_{name}", 1) * pm.Normal(name, shape=(codes.max() + 1, 2)) @ root

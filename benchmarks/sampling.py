@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import peer
-from common import CCES_FORMULA, VOTE_LABELS, arguments, header, row, tall, tall_scale, timed
+from common import CCES_FORMULA, VOTE_LABELS, arguments, grouped, header, row, tall, tall_scale, timed
 from sklearn import datasets
 from threadpoolctl import threadpool_limits
 
@@ -11,6 +11,7 @@ import polytomy.fit  # now, as the package loads lazily and no timing should inc
 from polytomy import Prior
 
 KRUSCHKE, DOWNEY = Prior(20, 20, symmetric=False), Prior(1, 1, standardize=False, symmetric=False)
+UNSCALED = Prior(2.5, 2.5, 1, standardize=False)
 BOTH = ("diag", "low_rank")
 SHORT = {"chains": 2, "draws": 500}  # where the full run would take the peer most of an hour
 
@@ -37,7 +38,14 @@ def vote(folder):
 
 def cces(folder):
     data = pd.read_csv(folder / "survey/cces5000.csv")
-    return CCES_FORMULA, data, {"prior": Prior(2.5, 2.5, 1, standardize=False)}, peer.cces(data), {"adaptations": BOTH}
+    model = peer.multilevel(data, "party", "male", ["state", "eth", "age", "educ"], UNSCALED.slopes)
+    return CCES_FORMULA, data, {"prior": UNSCALED}, model, {"adaptations": BOTH}
+
+
+def panel(folder):
+    data = grouped(10_000, 1000, sd=0.5, balanced=True)
+    model = peer.multilevel(data, "y", "x", ["g"], UNSCALED.slopes)
+    return "y ~ x + (1 | g)", data, {"prior": UNSCALED}, model, {"adaptations": BOTH}
 
 
 def scale(data, outcome, order, group=None, **peer_options):
@@ -69,8 +77,10 @@ WORKLOADS = {
     "cces": cces,
     "wvs": wvs,
     "soup": soup,
+    "panel": panel,
+    "cancer": lambda folder: plain(bundled(datasets.load_breast_cancer), "y", Prior(slopes="learn"), repeats=3),
     "tall_scale": lambda folder: scale(tall_scale(20_000), "y", range(7)),
-    "digits": lambda folder: plain(bundled(datasets.load_digits), "y", Prior(), **SHORT),
+    "digits": lambda folder: plain(bundled(datasets.load_digits), "y", Prior()),
     "letter": lambda folder: plain(pd.read_csv(folder / "large/letter.csv"), "lettr", Prior(), **SHORT),
 }
 

@@ -1,6 +1,7 @@
 import os
 import signal
 
+import dask
 import dask.dataframe as dd
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from helpers import SCALE, assert_same_posterior, ordered_frame, survey_frame
 import polytomy
 from polytomy import PolytomyError, Survey
 from polytomy.engine.dask_store import DaskStore
+from polytomy.rows import distributed
 
 # Sorted, so that no partition holds every level.
 DATA = survey_frame(6000).assign(n=np.arange(6000) % 3, x=lambda data: data.x.mask(data.index % 50 == 0))
@@ -23,6 +25,11 @@ def client():
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(processes=True, **options) as cluster, Client(cluster) as client:
         yield client
+
+
+@pytest.fixture(autouse=True)
+def blocks_stay_with_the_workers(monkeypatch):
+    monkeypatch.setattr(distributed, "WORTH_GATHERING", 0)
 
 
 @pytest.fixture
@@ -75,9 +82,27 @@ def test_a_worker_killed_mid_fit_changes_nothing(client, frame, monkeypatch):
     assert victim not in client.run(os.getpid).values()
 
 
-def test_groups_and_splines_on_partitions(frame):
-    import dask
+@pytest.mark.parametrize("rows", [2000, 80_000], ids=["few enough to gather", "tall"])
+def test_sampling_takes_a_handful_of_round_trips(rows, monkeypatch):
+    data = survey_frame(rows)
+    data["rare"] = data.index.isin(data.index[data.y != "a"][:10])  # whose skew takes hundreds of gradients
+    trips, total = [], DaskStore.total
+    monkeypatch.setattr(distributed, "WORTH_GATHERING", 1e5)
+    monkeypatch.setattr(DaskStore, "total", lambda *arguments: trips.append(1) or total(*arguments))
+    with dask.config.set(scheduler="synchronous"):
+        spread, local = (polytomy.fit("y ~ x + sex + rare", own) for own in (dd.from_pandas(data, 3), data))
+    assert len(trips) == 0 if rows == 2000 else 0 < len(trips) <= 10
+    assert_same_posterior(spread.coefficients(), local.coefficients())
 
+
+def test_equal_partitions_draw_different_rows():
+    store = DaskStore([dask.delayed([[]])] * 2, 0)
+    with dask.config.set(scheduler="synchronous"):
+        first, second = store.total(lambda blocks, rng: ([rng.random()],), 0, np.random.default_rng(0))[0]
+    assert first != second
+
+
+def test_groups_and_splines_on_partitions(frame):
     with dask.config.set(scheduler="synchronous"):
         assert polytomy.fit("y ~ . - x - g - sex", frame, labels={"n": {0: "no", 1: "yes"}}).nobs == 4000
         spread, local = (polytomy.fit("y ~ cr(x, df=3) + (1 | g:sex)", data, draws=1000) for data in (frame, DATA))

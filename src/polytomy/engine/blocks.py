@@ -71,6 +71,7 @@ class Block:
     matrix: Any  # (touched columns, rows), dense or sparse
     totals: Array  # (rows,): observations on each row
     observed: Array  # (touched columns, logits): matrix @ counts, all that the likelihood needs of the outcome
+    counts: np.ndarray  # (branches, rows), on the host: for choosing some of the rows
 
 
 def make_blocks(
@@ -97,7 +98,7 @@ def make_blocks(
         if xp is not np:
             columns = columns if isinstance(columns, slice) else xp.asarray(columns)
             matrix, rounded, observed = xp.asarray(matrix), xp.asarray(rounded), xp.asarray(observed)
-        blocks.append(Block(columns, matrix, rounded, observed))
+        blocks.append(Block(columns, matrix, rounded, observed, counts[:, span].astype(dtype)))
     return blocks
 
 
@@ -111,6 +112,10 @@ def linear_predictors(coefficients: Array, matrix: Any, logits: int, out: Array 
     return product.reshape(logits, -1, shape[1])
 
 
+def dense(matrix: Any) -> Array:
+    return matrix.toarray() if hasattr(matrix, "toarray") else matrix
+
+
 Kernel = Callable[..., tuple[Array, ...]]
 
 
@@ -118,7 +123,15 @@ class Store(Protocol):
     """Whatever holds the blocks: this process, a GPU or other machines."""
 
     def total(self, kernel: Kernel, work: float, *arguments: Any) -> tuple[Array, ...]:
-        """Sum `kernel(blocks, *arguments)` over all blocks. `work` estimates the elements touched."""
+        """Sum `kernel(blocks, *arguments)` over all blocks. `work` estimates the elements touched.
+
+        If an argument is a random generator, each share of the blocks gets an independent one.
+        """
+
+
+def for_each_share(arguments: tuple[Any, ...], shares: int) -> list[tuple[Any, ...]]:
+    columns = [own.spawn(shares) if isinstance(own, np.random.Generator) else [own] * shares for own in arguments]
+    return [tuple(column[share] for column in columns) for share in range(shares)]
 
 
 def add_up(parts: Sequence[tuple[Array, ...]]) -> tuple[Array, ...]:
@@ -157,4 +170,5 @@ class LocalStore:
     def total(self, kernel: Kernel, work: float, *arguments: Any) -> tuple[Array, ...]:
         if work < _WORTH_A_THREAD * len(self._shares) or len(self._shares) < 2:
             return kernel(self.blocks, *arguments)
-        return add_up(parallel_map(lambda share: kernel(share, *arguments), self._shares))
+        calls = list(zip(self._shares, for_each_share(arguments, len(self._shares))))
+        return add_up(parallel_map(lambda call: kernel(call[0], *call[1]), calls))

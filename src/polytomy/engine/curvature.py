@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from polytomy.engine.parameters import Parameters
+
 
 @dataclass(frozen=True)
 class Curvature:
@@ -12,6 +14,13 @@ class Curvature:
     dense: np.ndarray  # (leading parameters, leading parameters)
     cross: np.ndarray  # (remaining parameters, leading parameters)
     diagonal: np.ndarray  # (levels, side, side)
+
+    @classmethod
+    def of(cls, full: np.ndarray, parameters: Parameters) -> "Curvature":
+        """From a whole matrix that has this shape."""
+        leading, levels, side = parameters.leading, parameters.levels, parameters.width * parameters.logits
+        own = full[leading:, leading:].reshape(levels, side, levels, side)
+        return cls(full[:leading, :leading], full[leading:, :leading], np.einsum("gigj->gij", own))
 
     def __add__(self, other: "Curvature") -> "Curvature":
         return Curvature(self.dense + other.dense, self.cross + other.cross, self.diagonal + other.diagonal)

@@ -6,7 +6,7 @@ from typing import Any
 
 import dask
 
-from polytomy.engine.blocks import Block, Kernel, add_up
+from polytomy.engine.blocks import Block, Kernel, add_up, for_each_share
 from polytomy.engine.devices import Array
 from polytomy.parallel import single_threaded_blas
 
@@ -20,8 +20,8 @@ class DaskStore:
 
     def total(self, kernel: Kernel, work: float, *arguments: Any) -> tuple[Array, ...]:
         # Wrapped in a partial, so that Dask does not search the arrays for tasks.
-        task = dask.delayed(partial(_run, kernel, self._node, arguments))
-        parts = [task(partition) for partition in self._partitions]
+        calls = [partial(_run, kernel, self._node, own) for own in for_each_share(arguments, len(self._partitions))]
+        parts = [dask.delayed(call)(partition) for call, partition in zip(calls, self._partitions)]
         while len(parts) > _FAN_IN:
             parts = [dask.delayed(add_up)(parts[start : start + _FAN_IN]) for start in range(0, len(parts), _FAN_IN)]
         return add_up(dask.compute(*parts, optimize_graph=False))

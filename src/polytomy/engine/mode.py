@@ -59,6 +59,7 @@ def find_mode(target: Target, prior: NormalPrior, start: np.ndarray | None = Non
         latest = Mode(position[0], curvature, prior, Whitening.of(curvature, prior))
         return latest.whitening.colour(latest.whitening.pull_back(gradient))
 
+    start = target.guess if start is None else start
     position = target.start[None] if start is None else target.constrained(start[None])
     found, _ = climb(lambda position: target.interior(position, prior), solve, position, tolerance)
     if (constraint := target.likelihood.constraint) is None:

@@ -16,6 +16,7 @@ _ROUNDING = 1e-13
 class Target:
     likelihood: Likelihood
     prior: JointPrior
+    guess: np.ndarray | None = None  # a free position near the mode
 
     @property
     def size(self) -> int:
@@ -29,7 +30,7 @@ class Target:
     def __call__(
         self, free: Array, prior: NormalPrior, value: bool = True, gradient: bool = True
     ) -> tuple[Array, Array]:
-        """The log density given the prior's scales, and its gradient."""
+        """The log density given the prior's scales, and its gradient. Both leave out the `remainder`."""
         if self.likelihood.constraint is None:
             return self._density(free, prior, value, gradient)
         mapped = self.likelihood.constraint(to_host(free))
@@ -38,6 +39,11 @@ class Target:
         return back(density + mapped.log_jacobian) if value else None, back(
             mapped.pull_back(slope)
         ) if gradient else None
+
+    def remainder(self, free: Array) -> Array:
+        """Any random part of the log density, or else None. A sampler must keep the one that it accepted."""
+        row_pass = self.likelihood.row_pass
+        return row_pass.remainder(self.constrained(free)) if row_pass.is_estimated else None
 
     def beside_device(self, prior: NormalPrior) -> NormalPrior:
         """The prior to use with positions on the likelihood's device. A constraint works on the host."""

@@ -124,9 +124,10 @@ def _copies(sample: Sample | None) -> list[Partitions[Sample]]:
 
 def _targets(model: Model, samples: Partitions[Sample], device: str) -> list[Target]:
     xp, cells = namespace(device), samples.map(partial(Cells, model))
-    dtype = model.precision(sum(cells.collect(Cells.totals_squared)))
+    totals_squared, elements = np.sum(cells.collect(Cells.sizes), axis=0)
+    dtype = model.precision(totals_squared)
     blocks = cells.map(partial(_blocks, dtype, device))
-    stores = blocks.stores(len(model.nodes), threaded=xp is np)
+    stores = blocks.stores(len(model.nodes), xp is np, elements)
     return [Target(node.regression.likelihood(own, dtype, xp), node.prior) for node, own in zip(model.nodes, stores)]
 
 
@@ -147,7 +148,7 @@ def _start(targets: list[list[Target]], options: Options, progress: Progress) ->
     def tick(amount: float) -> None:
         progress.advance(amount / copies)
 
-    return [[sampling.start(target, chains, next(seeds), tick) for target in own] for own in targets], length
+    return [[sampling.start(target, chains, length, next(seeds), tick) for target in own] for own in targets], length
 
 
 def _sample(

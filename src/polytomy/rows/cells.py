@@ -30,6 +30,12 @@ class Cells:
     def totals_squared(self) -> float:
         return float((self._cells.totals(self._weights) ** 2).sum())
 
+    def sizes(self) -> np.ndarray:
+        """`totals_squared`, and about how many elements the blocks have."""
+        model = self._model
+        width = min(model.design.columns, model.design.fixed.dense_count + 128) + len(model.categories)
+        return np.array([self.totals_squared(), len(self) * width * len(model.nodes)])
+
     def chunks(self, width: int = 0) -> Iterator[tuple[Table, np.ndarray]]:
         """Some cells and their counts (categories, cells): few enough for the design and `width` more columns."""
         model, cells, size = self._model, self._cells, len(self._model.categories)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import chain
 from operator import call
 from typing import Any
 
@@ -13,13 +14,14 @@ from polytomy.data.loading import load
 from polytomy.data.recoding import Recoding
 from polytomy.data.request import PREDICTOR, Request, Role, locate
 from polytomy.data.table import Labels, Marginal, Table
-from polytomy.engine.blocks import Store
+from polytomy.engine.blocks import LocalStore, Store
 from polytomy.engine.dask_store import DaskStore
 from polytomy.rows.partitions import Held, Partitions, Result, Weighted
 from polytomy.rows.sketch import Key, Sketch
 
 _STAND_IN = 10_000  # rows
 _FAN_IN = 8
+WORTH_GATHERING = 4e6  # elements of blocks: a pass over these here costs less than a round trip
 
 
 class DaskPartitions(Partitions[Held]):
@@ -50,8 +52,10 @@ class DaskPartitions(Partitions[Held]):
     def release(self) -> None:
         self._parts = []
 
-    def stores(self, count: int, threaded: bool) -> list[Store]:
-        return [DaskStore(self._parts, index) for index in range(count)]
+    def stores(self, count: int, threaded: bool, elements: float) -> list[Store]:
+        if elements > WORTH_GATHERING:
+            return [DaskStore(self._parts, index) for index in range(count)]
+        return [LocalStore(list(chain(*lists))) for lists in zip(*dask.compute(*self._parts))]
 
     def _apply(self, function: Callable[[Held], Any]) -> list[Any]:
         shared = dask.delayed(function, traverse=False)  # sent once, whatever it carries

@@ -47,8 +47,8 @@ class Partitions(Generic[Held]):
     def release(self) -> None:
         """Let workers free these partitions, which will not be asked for again."""
 
-    def stores(self, count: int, threaded: bool) -> list[Store]:
-        """Of partitions that each hold `count` lists of blocks."""
+    def stores(self, count: int, threaded: bool, elements: float) -> list[Store]:
+        """Of partitions that each hold `count` lists of blocks, with about this many `elements` in all."""
         lists: Any = self._held
         return [LocalStore(blocks, threaded) for blocks in lists]
 

@@ -66,6 +66,7 @@ class Likelihood(ABC):
     rows: int  # that it passes over
     cost: int  # logits computed for one chain
     constraint: Constraint | None = None
+    is_estimated = False  # it has a `remainder`
 
     @abstractmethod
     def __call__(self, position: Array, value: bool = True, gradient: bool = True) -> tuple[Array, Array]:
@@ -74,6 +75,19 @@ class Likelihood(ABC):
     @abstractmethod
     def curvature(self, position: np.ndarray) -> Curvature:
         """Minus the Hessian, typical of these chains."""
+
+    def remainder(self, position: Array) -> Array:
+        """(chains,): the log of a fresh, unbiased estimate of the factor that the value leaves out."""
+        return np.zeros(len(position))
+
+    @property
+    def row_pass(self) -> "Likelihood":
+        """The term of it that passes over every row."""
+        return self
+
+    def with_row_pass(self, other: "Likelihood") -> "Likelihood":
+        """With something else in that term's place."""
+        return other
 
 
 class Family(ABC):

@@ -9,6 +9,7 @@ two branches, whose fused kernel does the work. The third holds only the *gap* u
 cancels: under proportional odds it costs nothing, however many the rows.
 """
 
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from types import ModuleType
@@ -231,7 +232,7 @@ class OrderedLikelihood(Likelihood):
 
     def __init__(self, store: Store, parameters: Parameters, dtype: type, xp: ModuleType = np) -> None:
         self.parameters, self.dtype, self.xp = parameters, dtype, xp
-        self._logistic = SoftmaxLikelihood(OfKind(store, Block), parameters.flattened(), dtype, xp)
+        self._logistic: Likelihood = SoftmaxLikelihood(OfKind(store, Block), parameters.flattened(), dtype, xp)
         self._places = parameters.places[~parameters.shared]
         gaps = OfKind(store, Gaps)
         self._gap_count = gaps.total(_gap_count, 0)[0]
@@ -247,6 +248,15 @@ class OrderedLikelihood(Likelihood):
         slopes, work = _gap_slopes(position, self._places), len(position) * self._gap_count
         values, by_gap = self._gaps.total(_gap_likelihood, work, slopes, value, gradient)
         return total + values if value else None, _add_by_gap(slope, self._places, by_gap) if gradient else None
+
+    @property
+    def row_pass(self) -> Likelihood:
+        return self._logistic
+
+    def with_row_pass(self, other: Likelihood) -> Likelihood:
+        changed = copy(self)
+        changed._logistic = other
+        return changed
 
     def curvature(self, position: np.ndarray) -> Curvature:
         curvature = self._logistic.curvature(position)

@@ -20,6 +20,7 @@ from polytomy.engine.blocks import (
     Block,
     DesignRows,
     Store,
+    dense,
     linear_predictors,
     make_blocks,
 )
@@ -205,7 +206,7 @@ def _statistics(blocks: list[Block], zeros: Array) -> tuple[Array, ...]:
     for block in blocks:
         observed[block.columns] += block.observed
         largest = abs(block.matrix).max(axis=1)
-        reach[block.columns] = np.maximum(reach[block.columns], _dense(largest).ravel())
+        reach[block.columns] = np.maximum(reach[block.columns], dense(largest).ravel())
     return observed, [reach], sum(len(block.totals) for block in blocks)
 
 
@@ -220,8 +221,8 @@ def _information(blocks: list[Block], batch: Array, logits: int, leading: int, w
     top = np.zeros_like(batch, shape=(leading, logits, columns, logits))
     diagonal = np.zeros_like(batch, shape=((columns - leading) // width, side, side))
     for block in blocks:
-        matrix = _dense(block.matrix).astype(np.float64)
-        local = _block_information(matrix, _row_covariances(batch[block.columns], matrix, logits) * block.totals)
+        matrix = dense(block.matrix).astype(np.float64)
+        local = block_information(matrix, _row_covariances(batch[block.columns], matrix, logits) * block.totals)
         if isinstance(block.columns, slice):
             top[block.columns, :, block.columns] += local
             continue
@@ -253,6 +254,11 @@ def _row_covariances(batch: Array, matrix: Array, logits: int) -> Array:
     """The covariance of one observation's branch indicators, averaged over chains: (logits, logits, rows)."""
     shares = linear_predictors(batch, matrix, logits)
     shares /= exponentiate(shares)[0]
+    return indicator_covariances(shares)
+
+
+def indicator_covariances(shares: Array) -> Array:
+    """From the shares (logits, chains, rows) of all branches but the baseline."""
     if shares.shape[1] == 1:
         covariances = shares * -shares[:, 0]
     else:
@@ -263,7 +269,8 @@ def _row_covariances(batch: Array, matrix: Array, logits: int) -> Array:
     return covariances
 
 
-def _block_information(matrix: Array, weights: Array) -> Array:
+def block_information(matrix: Array, weights: Array) -> Array:
+    """(columns, logits, columns, logits), from each row's weights (logits, logits, rows)."""
     columns, logits = len(matrix), len(weights)
     weights = weights.copy()  # contiguous
     result = np.empty_like(matrix, shape=(columns, logits, columns, logits))
@@ -273,7 +280,3 @@ def _block_information(matrix: Array, weights: Array) -> Array:
         result[:, first, :, first:] = grams.transpose(1, 2, 0)
         result[:, first:, :, first] = grams.transpose(1, 0, 2)
     return result
-
-
-def _dense(matrix: Any) -> Array:
-    return matrix.toarray() if hasattr(matrix, "toarray") else matrix

@@ -33,8 +33,12 @@ class Sampler(ABC):
         self._rng, self._xp = hamiltonian.rng, hamiltonian.xp
 
     @property
+    def method(self) -> str:
+        return self._moves + ", pseudo-marginal" * self.target.likelihood.row_pass.is_estimated
+
+    @property
     @abstractmethod
-    def method(self) -> str: ...
+    def _moves(self) -> str: ...
 
     def run(self, length: int) -> Run:
         earlier = self._hamiltonian.divergences

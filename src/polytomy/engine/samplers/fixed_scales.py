@@ -30,7 +30,7 @@ class FixedScalesSampler(Sampler):
         self._independence = Independence(self._densities, target.size, chains, rng)
 
     @property
-    def method(self) -> str:
+    def _moves(self) -> str:
         return "Hamiltonian Monte Carlo" if self._is_warm else "independence Metropolis"
 
     def run(self, length: int) -> Run:
@@ -55,7 +55,8 @@ class FixedScalesSampler(Sampler):
     def _evaluate(self, white: Array, value: bool = True) -> State:
         position = self._gaussian.colour(white)
         density, gradient = self.target(position, self._prior, value)
-        return State(white, density, self._gaussian.pull_back(gradient), position)
+        remainder = self.target.remainder(position) if value else None
+        return State(white, density, self._gaussian.pull_back(gradient), position, remainder)
 
     def _densities(self, white: np.ndarray) -> np.ndarray:
         densities = np.empty(len(white))
@@ -63,13 +64,15 @@ class FixedScalesSampler(Sampler):
         for span in spans(len(white), max(int(_ELEMENTS_A_CALL / cost), 64)):
             position = self._gaussian.colour(self._xp.asarray(white[span]))
             densities[span] = to_host(self.target(position, self._prior, gradient=False)[0])
+            if (remainder := self.target.remainder(position)) is not None:
+                densities[span] += remainder
             self._tick(len(position) / self._chains)
         return densities
 
     def _recentre(self) -> None:
         """Move from the mode towards the mean, if mild skew is all that parts them."""
         half = self._rng.standard_normal((16, self.target.size))
-        state = self._evaluate(self._xp.asarray(np.vstack([half, -half])))
+        state = self._evaluate(self._xp.asarray(np.vstack([half, -half])), value=False)
         if float((state.gradient + state.white).std()) < _MILD_SKEW:
             self._gaussian = Gaussian(self._gaussian.colour(state.gradient.mean(axis=0)), self._gaussian.root)
 

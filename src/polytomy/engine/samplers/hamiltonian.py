@@ -26,13 +26,18 @@ class State(NamedTuple):
     density: Array  # (chains,)
     gradient: Array  # (chains, parameters), with respect to `white`
     position: Array  # (chains, parameters): the coefficients themselves
+    remainder: Array = None  # (chains,): any random part of the density, which has no gradient
 
     def where(self, chosen: Array, other: "State") -> "State":
         """This state for the chosen chains, and the other for the rest."""
-        return State(*(np.where(chosen if a.ndim == 1 else chosen[:, None], a, b) for a, b in zip(self, other)))
+        pairs = [(a, b) for a, b in zip(self, other) if a is not None]
+        return State(*(np.where(chosen if a.ndim == 1 else chosen[:, None], a, b) for a, b in pairs))
 
     def take(self, chains: Array) -> "State":
-        return State(*(part[chains] for part in self))
+        return State(*(part[chains] for part in self if part is not None))
+
+    def remainder_over(self, other: "State") -> Array:
+        return 0.0 if self.remainder is None else self.remainder - other.remainder
 
 
 Evaluate = Callable[[Array, bool], State]  # (white, whether the density is wanted)
@@ -53,9 +58,12 @@ class Hamiltonian:
         return self.turn / self.step
 
     def move(self, state: State, evaluate: Evaluate) -> tuple[State, Array]:
-        """One transition of every chain. Returns the new state and each chain's chance of having accepted."""
+        """One transition of every chain. Returns the new state and each chain's chance of having accepted.
+
+        That chance leaves out the remainder, which no shorter step could mend.
+        """
         chains = len(state.white)
-        jitter, threshold, lottery = self.rng.random((3, chains))
+        (jitter, lottery), threshold = self.rng.random((2, chains)), self.rng.standard_exponential(chains)
         # Jittered lengths avoid periodic orbits, and the odd short step frees a chain from a stiff corner.
         length = self.turn * (1 + (self.rng.random() - 0.4) * (0.2 if self.steps < 3 else 0.8))
         steps = min(max(int(length / self.step + self.rng.random()), 1), self.most_steps)
@@ -75,8 +83,8 @@ class Hamiltonian:
         # fmin turns the NaN of an overflowed trajectory into a plain rejection.
         error = np.fmin(0.5 * (momentum * momentum).sum(axis=1) - moved.density - energy, _DIVERGENT)
         self.divergences += int((error == _DIVERGENT).sum())
-        chance = np.exp(-np.maximum(error, 0))
-        return moved.where(self.xp.asarray(threshold) < chance, state), chance
+        accepted = self.xp.asarray(threshold) > error - moved.remainder_over(state)
+        return moved.where(accepted, state), np.exp(-np.maximum(error, 0))
 
     def grow_careful(self) -> None:
         """Halve the rate of rejections that `tune` aims for."""

@@ -47,7 +47,7 @@ class Frame:
 
 
 class LearnedScalesSampler(Sampler):
-    method = "Hamiltonian Monte Carlo with Metropolis moves of the scales"
+    _moves = "Hamiltonian Monte Carlo with Metropolis moves of the scales"
     _windows, _burnt = (8, 16, 32), 1 / 3
 
     def __init__(self, target: Target, chains: int, rng: np.random.Generator, tick: Tick) -> None:
@@ -122,12 +122,13 @@ class LearnedScalesSampler(Sampler):
         self._frame, position = self._frame_at(scales), self._state.position
         prior_part = self._prior_linear - self._frame.prior(position, value=False)[1]
         white = self._frame.whitening.pull_back(self._curvature.times(position) + prior_part) - self._frame.offset
-        self._state = self._evaluate(self._frame, white)
+        self._state = self._evaluate(self._frame, white)._replace(remainder=self._state.remainder)
 
     def _evaluate(self, frame: Frame, white: np.ndarray, value: bool = True) -> State:
         position = frame.whitening.colour(white + frame.offset)
         density, gradient = self.target(position, frame.prior, value)
-        return State(white, density + frame.constant if value else None, frame.whitening.pull_back(gradient), position)
+        density, remainder = (density + frame.constant, self.target.remainder(position)) if value else (None, None)
+        return State(white, density, frame.whitening.pull_back(gradient), position, remainder)
 
     def _draw(self) -> np.ndarray:
         return np.hstack([self._state.position, self._frame.scales])
@@ -150,6 +151,7 @@ class LearnedScalesSampler(Sampler):
         frame = self._frame_at(np.exp(log_scales))
         state = self._evaluate(frame, self._state.white)
         ratio = state.density - self._state.density + jacobian - self._marginals.log_scales(scores)[1] + correction
+        ratio += state.remainder_over(self._state)
         chance = np.exp(np.minimum(np.fmax(ratio, -700), 0)) * self._marginals.covers(log_scales)
         accepted = self._rng.random(self._chains) < chance
         self._frame, self._state = frame.where(accepted, self._frame), state.where(accepted, self._state)

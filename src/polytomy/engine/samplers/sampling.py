@@ -9,6 +9,7 @@ from polytomy.engine.diagnostics import RHAT_LIMIT, Diagnostics
 from polytomy.engine.samplers.base import Run, Sampler, Tick
 from polytomy.engine.samplers.fixed_scales import FixedScalesSampler
 from polytomy.engine.samplers.learned_scales import LearnedScalesSampler
+from polytomy.engine.tall.route import cheapest
 from polytomy.engine.target import Target
 
 LEAST_LENGTH = 250  # shorter chains fail the R-hat limit by noise alone
@@ -35,9 +36,10 @@ def chain_shape(draws: int, most_chains: int = 16, copies: int = 1) -> tuple[int
     return chains, length + length % 2
 
 
-def start(target: Target, chains: int, seed: np.random.SeedSequence, tick: Tick) -> Sampler:
+def start(target: Target, chains: int, length: int, seed: np.random.SeedSequence, tick: Tick) -> Sampler:
     kind = LearnedScalesSampler if len(target.prior.typical_scales) else FixedScalesSampler
-    return kind(target, chains, np.random.Generator(np.random.SFC64(seed)), tick)
+    rng = np.random.Generator(np.random.SFC64(seed))
+    return kind(cheapest(target, chains * length, rng), chains, rng, tick)
 
 
 @dataclass(frozen=True)
