@@ -83,14 +83,13 @@ def test_a_worker_killed_mid_fit_changes_nothing(client, frame, monkeypatch):
 
 
 @pytest.mark.parametrize("rows", [2000, 80_000], ids=["few enough to gather", "tall"])
-def test_sampling_takes_a_handful_of_round_trips(rows, monkeypatch):
+def test_sampling_takes_a_handful_of_round_trips(client, rows, monkeypatch):
     data = survey_frame(rows)
     data["rare"] = data.index.isin(data.index[data.y != "a"][:10])  # whose skew takes hundreds of gradients
     trips, total = [], DaskStore.total
     monkeypatch.setattr(distributed, "WORTH_GATHERING", 1e5)
     monkeypatch.setattr(DaskStore, "total", lambda *arguments: trips.append(1) or total(*arguments))
-    with dask.config.set(scheduler="synchronous"):
-        spread, local = (polytomy.fit("y ~ x + sex + rare", own) for own in (dd.from_pandas(data, 3), data))
+    spread, local = (polytomy.fit("y ~ x + sex + rare", own) for own in (dd.from_pandas(data, 3), data))
     assert len(trips) == 0 if rows == 2000 else 0 < len(trips) <= 10
     assert_same_posterior(spread.coefficients(), local.coefficients())
 
