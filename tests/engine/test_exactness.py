@@ -4,15 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from calibration_study import MODELS, p_values, replicates
-from helpers import assert_mean, assert_same_posterior, survey_frame
-from scipy.special import expit, log_expit, log_softmax, xlogy
+from helpers import assert_mean, assert_same_posterior, grouped_frame, survey_frame
+from scipy.special import expit, log_expit, log_softmax, softmax, xlogy
 from scipy.stats import norm
 from sklearn.datasets import load_iris, load_wine
 
 import polytomy
 from polytomy import Prior
-from polytomy.engine.samplers import independence
+from polytomy.engine.samplers import independence, levelwise, stand_in
 from polytomy.model.design.matrix import Design
+from polytomy.model.prior import LEARNED_SLOPES_SCALE
 
 
 def assert_matches_grid(draws, grids, log_density, coarseness=5e-4):
@@ -69,6 +70,52 @@ def test_group_sd_against_quadrature(successes):
     for k in successes:
         density += np.log(np.exp(k * log_expit(odds) + (10 - k) * log_expit(-odds)) @ norm.pdf(z))
     assert_matches_grid(fit.coefficients().draws()[..., [0, -1]], [a, t], density)
+
+
+@pytest.mark.parametrize("with_the_scales", [64, 0], ids=["one move for the rest", "two moves"])
+@pytest.mark.parametrize("levels_with", [[14, 28, 30, 16, 4], [45, 12, 8, 9, 18]], ids=["alike", "far apart"])
+def test_many_small_groups_against_quadrature(levels_with, with_the_scales, monkeypatch):
+    """So many levels have none, one, two, three and four successes in four."""
+    monkeypatch.setattr(levelwise, "_MOST_WITH_THE_SCALES", with_the_scales)
+    successes = np.repeat(range(5), levels_with)
+    data = {"g": np.arange(len(successes)).repeat(4), "y": (np.arange(4) < successes[:, None]).ravel()}
+    fit = polytomy.fit("y ~ (1 | g)", data, prior=Prior(intercept=2), draws=12_000)
+    assert "level by level" in fit._fitted.record.methods[0]
+    a, t = np.meshgrid(np.linspace(-3.5, 1.5, 201), (np.arange(250) + 0.5) / 50)
+    z = np.linspace(-7, 7, 141)
+    odds = a[..., None] + t[..., None] * z
+    joint = [np.exp(k * log_expit(odds) + (4 - k) * log_expit(-odds)) * norm.pdf(z) for k in range(5)]
+    density = sum(count * np.log(own.sum(axis=2)) for count, own in zip(levels_with, joint)) - a**2 / 8 - t**2 / 2
+    draws, mass = fit.coefficients().draws(), softmax(density)
+    assert_matches_grid(draws[..., [0, -1]], [a, t], density)
+    for power in (1, 2):
+        expected = [(mass * t**power * (own @ z**power) / own.sum(axis=2)).sum() for own in joint]
+        by_kind = [(draws[..., 1:-1][..., successes == k] ** power).mean(axis=2) for k in range(5)]
+        assert_mean(np.stack(by_kind, axis=2), expected)
+
+
+def test_learned_slopes_under_separation_against_quadrature():
+    x, y = np.array([-2, -1, -0.5, -0.1, 0.1, 0.5, 1, 2]), np.arange(8) > 3
+    prior = Prior(3, "learn", standardize=False, symmetric=False)
+    draws = polytomy.fit("y ~ x", {"x": x, "y": y}, prior=prior, draws=16_000).coefficients().draws()
+    # The slope is its sd times z.
+    a, z, t = np.meshgrid(midpoints(-9, 9, 120), midpoints(-5, 6, 160), midpoints(0, 12, 160))
+    density = log_expit((2 * y - 1) * (a[..., None] + (z * t)[..., None] * x)).sum(axis=3)
+    density -= a**2 / 18 + z**2 / 2 + t**2 / (2 * LEARNED_SLOPES_SCALE**2)
+    draws[..., 1] /= draws[..., 2]
+    assert_matches_grid(draws, [a, z, t], density, 2e-3)
+
+
+def test_crossed_factors_give_one_posterior_by_every_route(monkeypatch):
+    data = grouped_frame(700, 100, 0.7).assign(k=np.arange(700) % 30)
+
+    def fit():
+        return polytomy.fit("y ~ x + (1 | g) + (1 | h) + (1 | k)", data, draws=2000).coefficients()
+
+    quick = fit()
+    monkeypatch.setattr(stand_in, "_MOST_FACTORISED", np.inf)
+    monkeypatch.setattr(levelwise, "LEAST_LEVELS", np.inf)
+    assert_same_posterior(quick, fit(), errors=5)
 
 
 def ordered_log_likelihood(lower, upper, counts):

@@ -5,12 +5,13 @@ import pytest
 from scipy.special import expit, softmax
 
 import polytomy.model.node  # noqa: F401  It imports every family.
-from polytomy.engine.blocks import DesignRows, LocalStore
+from polytomy.engine.design_rows import DesignRows
 from polytomy.engine.families.base import Family
 from polytomy.engine.parameters import Parameters
 from polytomy.engine.priors.base import UnitNormal
 from polytomy.engine.priors.joint import JointPrior
 from polytomy.engine.priors.normal import Normal
+from polytomy.engine.stores import LocalStore
 from polytomy.engine.target import Target
 
 BY_HAND = {
@@ -177,3 +178,16 @@ def test_every_free_position_is_a_valid_model_with_the_right_density(family, sha
             leading = slice(problem.parameters.leading)
             assert constraint(own).jacobian() == pytest.approx(jacobian[leading, leading], abs=1e-5)
             assert constraint.inverse(mapped) == pytest.approx(own)
+
+
+@pytest.mark.parametrize(("rows", "levels"), [(300, 5), (900, 150), (9000, 120)], ids=["runs", "stacked", "both"])
+def test_each_levels_terms_are_all_that_its_effects_change(family, rows, levels):
+    problem = Problem(family, rows, levels, 3, 1)
+    parameters, position = problem.parameters, problem.inside(2)
+    moved, is_moved = position.copy(), np.arange(levels) % 3 == 0
+    parameters.by_side(moved)[..., is_moved] += 0.2
+    before, after = np.empty((2, 2, levels))
+    change = problem.likelihood(moved, by_level=after)[0] - problem.likelihood(position, by_level=before)[0]
+    assert change == pytest.approx(problem.likelihood(moved)[0] - problem.likelihood(position)[0])
+    assert (after - before)[:, is_moved].sum(axis=1) == pytest.approx(change)
+    assert after[:, ~is_moved] == pytest.approx(before[:, ~is_moved])

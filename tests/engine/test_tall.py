@@ -8,9 +8,11 @@ from scipy.special import logsumexp, softmax
 
 import polytomy
 from polytomy import Prior
-from polytomy.engine.blocks import DesignRows, LocalStore, make_blocks
+from polytomy.engine.blocks import make_blocks
+from polytomy.engine.design_rows import DesignRows
 from polytomy.engine.families.softmax import SoftmaxLikelihood
 from polytomy.engine.parameters import Parameters
+from polytomy.engine.stores import LocalStore
 from polytomy.engine.tall import expansion, route
 from polytomy.engine.tall.bound import Bound, remainders
 from polytomy.engine.tall.expansion import Expansion

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from polytomy.engine.blocks import DesignRows, LocalStore, make_blocks
+from polytomy.engine.blocks import make_blocks
+from polytomy.engine.design_rows import DesignRows
 from polytomy.engine.families.softmax import SoftmaxLikelihood
 from polytomy.engine.parameters import Parameters
 from polytomy.engine.priors.base import UnitNormal
@@ -10,6 +11,8 @@ from polytomy.engine.priors.joint import JointPrior
 from polytomy.engine.priors.normal import Normal
 from polytomy.engine.samplers.gaussian import refit
 from polytomy.engine.samplers.hamiltonian import Hamiltonian, State
+from polytomy.engine.spectrum import Spectrum
+from polytomy.engine.stores import LocalStore
 from polytomy.engine.whitening import Whitening
 
 
@@ -39,6 +42,26 @@ def test_whitening_inverts_the_arrowhead_exactly():
     assert root @ precision @ root.T == pytest.approx(np.eye(size), abs=1e-9)
     assert whitening.pull_back(np.eye(size)) == pytest.approx(root.T)
     assert whitening.log_determinant()[0] == pytest.approx(-0.5 * np.linalg.slogdet(precision)[1])
+
+
+@pytest.mark.parametrize("levels", [0, 5])
+def test_a_spectrum_is_exact_in_the_leading_scales_and_invertible_in_all(levels):
+    likelihood, unit = problem(levels=levels, logits=2), UnitNormal(2, symmetric=True)
+    blocks = [Normal(1, unit, 1.0), *(HalfNormalScales(1, unit, np.zeros(1, int), 1) for _ in range(2))]
+    blocks += [HalfNormalScales(levels, unit, np.arange(2), 1)] if levels else []
+    joint, size = JointPrior(blocks, leading=6), likelihood.parameters.size
+    curvature = likelihood.curvature(np.zeros((1, size)))
+    spectrum, determinants = Spectrum(curvature, joint.typical), []
+    for scales in ([0.01, 3, 0.5, 0.5], [2, 0.02, 0.5, 0.5], [2, 0.02, 0.1, 3]):
+        prior = joint.given(np.tile(scales[: len(joint.typical_scales)], (size, 1)))
+        precision, whitening = curvature.full() - prior(np.eye(size))[1], spectrum(prior)
+        root = whitening.colour(np.eye(size))
+        is_exact = np.allclose(root @ precision @ root.T, np.eye(size), atol=1e-8)
+        assert is_exact == (not levels or scales[2] == 0.5)
+        assert whitening.pull_back(np.eye(size)) == pytest.approx(root.T)
+        assert whitening.whiten(root, root @ precision) == pytest.approx(np.eye(size), abs=1e-8)
+        determinants.append(whitening.log_determinant()[0] - np.linalg.slogdet(root)[1])
+    assert np.ptp(determinants) < 1e-8
 
 
 def test_a_standard_normal_is_followed_without_error():

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from polytomy.data.table import Table
-from polytomy.engine.blocks import linear_predictors
+from polytomy.engine.matrices import linear_predictors
 from polytomy.errors import listing
 from polytomy.posterior.predictor import Predictor
 

@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 
 from polytomy.data.table import Labels, Table
-from polytomy.engine.blocks import DesignRows
+from polytomy.engine.design_rows import DesignRows
 from polytomy.model.formula.evaluation import moments
 from polytomy.model.model import Model
 from polytomy.model.node_model import NodeModel

@@ -13,8 +13,9 @@ from scipy.special import chdtrc
 
 from polytomy.checks.candidates import Candidate, cut_candidates, form_candidates
 from polytomy.data.table import Table
-from polytomy.engine.blocks import DesignRows, LocalStore
 from polytomy.engine.curvature import Curvature
+from polytomy.engine.design_rows import DesignRows
+from polytomy.engine.stores import LocalStore
 from polytomy.engine.whitening import Whitening
 from polytomy.model.node_model import NodeModel
 from polytomy.model.regression import Regression

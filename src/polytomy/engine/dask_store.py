@@ -6,8 +6,9 @@ from typing import Any
 
 import dask
 
-from polytomy.engine.blocks import Block, Kernel, add_up, for_each_share
+from polytomy.engine.blocks import Block
 from polytomy.engine.devices import Array
+from polytomy.engine.stores import Kernel, add_up, for_each_share
 from polytomy.parallel import single_threaded_blas
 
 _FAN_IN = 32

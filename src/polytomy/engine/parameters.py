@@ -1,11 +1,11 @@
 """A node's flat vector of parameters, and the table of coefficients that it stands for."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 
 import numpy as np
 
-from polytomy.engine.blocks import DesignRows
+from polytomy.engine.design_rows import DesignRows
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +54,15 @@ class Parameters:
     def vector(self, table: np.ndarray) -> np.ndarray:
         """The inverse of `table`."""
         return table[..., ~self.shared[:, None] | (np.arange(self.logits) == 0)]
+
+    def by_side(self, position: np.ndarray) -> np.ndarray:
+        """A view (chains, side, levels) of the levels' parameters, of which each has `side`."""
+        return position[:, self.leading :].reshape(len(position), self.levels, -1).transpose(0, 2, 1)
+
+    def summed_by_level(self, values: np.ndarray) -> np.ndarray:
+        """(chains, parameters) to (chains, levels). NumPy is slow to sum along a short last axis."""
+        first, *others = self.by_side(values).swapaxes(0, 1)
+        return reduce(np.add, others, first)
 
     def preceded_by(self, shared: np.ndarray) -> "Parameters":
         """With further columns in front."""

@@ -28,17 +28,24 @@ class Target:
         return np.zeros(self.size) if constraint is None else constraint.start
 
     def __call__(
-        self, free: Array, prior: NormalPrior, value: bool = True, gradient: bool = True
+        self,
+        free: Array,
+        prior: NormalPrior,
+        value: bool = True,
+        gradient: bool = True,
+        by_level: np.ndarray | None = None,
     ) -> tuple[Array, Array]:
-        """The log density given the prior's scales, and its gradient. Both leave out the `remainder`."""
+        """The log density given the prior's scales, and its gradient. Both leave out the `remainder`.
+
+        `by_level` is as in a likelihood, with the prior's terms.
+        """
         if self.likelihood.constraint is None:
-            return self._density(free, prior, value, gradient)
+            return self._density(free, prior, value, gradient, by_level)
         mapped = self.likelihood.constraint(to_host(free))
-        density, slope = self._density(mapped.position, prior, value, gradient)
+        density, slope = self._density(mapped.position, prior, value, gradient, by_level)
         back = np.asarray if isinstance(free, np.ndarray) else self.likelihood.xp.asarray
-        return back(density + mapped.log_jacobian) if value else None, back(
-            mapped.pull_back(slope)
-        ) if gradient else None
+        density = back(density + mapped.log_jacobian) if value else None
+        return density, back(mapped.pull_back(slope)) if gradient else None
 
     def remainder(self, free: Array) -> Array:
         """Any random part of the log density, or else None. A sampler must keep the one that it accepted."""
@@ -78,7 +85,11 @@ class Target:
         own, constraint = self.likelihood.curvature(position), self.likelihood.constraint
         return own if constraint is None else replace(own, dense=own.dense + constraint.barrier_curvature(position))
 
-    def _density(self, position: Array, prior: NormalPrior, value: bool, gradient: bool) -> tuple[Array, Array]:
-        log_likelihood, score = self.likelihood(position, value, gradient)
+    def _density(
+        self, position: Array, prior: NormalPrior, value: bool, gradient: bool, by_level: np.ndarray | None = None
+    ) -> tuple[Array, Array]:
+        log_likelihood, score = self.likelihood(position, value, gradient, by_level)
         log_prior, prior_gradient = prior(position, value)
+        if by_level is not None:  # the levels' prior has a mean of zero
+            by_level += 0.5 * self.likelihood.parameters.summed_by_level(position * prior_gradient)
         return log_likelihood + log_prior if value else None, score + prior_gradient if gradient else None

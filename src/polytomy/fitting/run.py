@@ -33,7 +33,6 @@ from polytomy.rows.sample import Sample
 
 Samplers = list[list[Sampler]]  # for each imputed copy, or the one table, each node's
 
-_SATURATES_A_GPU = 100_000  # rows
 _MANY_DIVERGENCES = 0.01  # of the draws
 
 
@@ -137,18 +136,17 @@ def _blocks(dtype: type, device: str, cells: Cells) -> Sequence[object]:
 
 def _start(targets: list[list[Target]], options: Options, progress: Progress) -> tuple[Samplers, int]:
     """Also gives the length of their first run."""
-    copies, first = len(targets), targets[0]
-    chains, length = sampling.chain_shape(options.draws, copies=copies)
-    has_scales = any(len(target.prior.typical_scales) for target in first)
-    if options.device != "cpu" and first[0].likelihood.rows < _SATURATES_A_GPU and not has_scales:
-        chains, length = sampling.chain_shape(max(options.draws, 64 * sampling.LEAST_LENGTH), 256, copies)
-    progress.plan(length * len(first))
-    seeds = iter(np.random.SeedSequence(options.seed).spawn(copies * len(first)))
-
-    def tick(amount: float) -> None:
-        progress.advance(amount / copies)
-
-    return [[sampling.start(target, chains, length, next(seeds), tick) for target in own] for own in targets], length
+    copies, nodes = len(targets), len(targets[0])
+    seeds = iter(np.random.SeedSequence(options.seed).spawn(copies * nodes))
+    draws = max(options.draws // copies, 4 * sampling.LEAST_LENGTH)
+    progress.plan(draws * copies * nodes)
+    samplers = [[sampling.start(target, draws, next(seeds), progress.advance) for target in own] for own in targets]
+    most = min(sampler.best_chains for own in samplers for sampler in own)
+    chains, length = sampling.chain_shape(options.draws, most, copies)
+    progress.plan((chains * length - draws) * copies * nodes)
+    for sampler in (sampler for own in samplers for sampler in own):
+        sampler.begin(chains)
+    return samplers, length
 
 
 def _sample(

@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from polytomy.data.table import Table
-from polytomy.engine.blocks import DesignRows, Store, linear_predictors
+from polytomy.engine.design_rows import DesignRows
 from polytomy.engine.families.base import Likelihood, Shares
+from polytomy.engine.matrices import linear_predictors
 from polytomy.engine.parameters import Parameters
+from polytomy.engine.stores import Store
 from polytomy.model.tree import Fork
 
 

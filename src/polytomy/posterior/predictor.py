@@ -9,9 +9,11 @@ from types import ModuleType
 import numpy as np
 
 from polytomy.data.table import Table
-from polytomy.engine.blocks import CACHE_ELEMENTS, GPU_ELEMENTS, DesignRows, linear_predictors
+from polytomy.engine.blocks import CACHE_ELEMENTS, GPU_ELEMENTS
+from polytomy.engine.design_rows import DesignRows
 from polytomy.engine.devices import Array, namespace, to_host
 from polytomy.engine.families.base import SAFE_LOG_ODDS, Shares
+from polytomy.engine.matrices import linear_predictors
 from polytomy.errors import listing
 from polytomy.model.design.matrix import NewLevel
 from polytomy.model.model import Model

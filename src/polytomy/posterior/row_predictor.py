@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from polytomy.data.table import Table
-from polytomy.engine.blocks import DesignRows
+from polytomy.engine.design_rows import DesignRows
 from polytomy.posterior.posterior import Posterior
 from polytomy.posterior.predictor import Predictor
 

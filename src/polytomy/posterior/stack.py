@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from polytomy.data.table import Table
-from polytomy.engine.blocks import DesignRows
+from polytomy.engine.design_rows import DesignRows
 from polytomy.model.design.matrix import NewLevel
 from polytomy.model.model import Model
 from polytomy.posterior.posterior import Posterior

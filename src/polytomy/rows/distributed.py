@@ -14,8 +14,8 @@ from polytomy.data.loading import load
 from polytomy.data.recoding import Recoding
 from polytomy.data.request import PREDICTOR, Request, Role, locate
 from polytomy.data.table import Labels, Marginal, Table
-from polytomy.engine.blocks import LocalStore, Store
 from polytomy.engine.dask_store import DaskStore
+from polytomy.engine.stores import LocalStore, Store
 from polytomy.rows.partitions import Held, Partitions, Result, Weighted
 from polytomy.rows.sketch import Key, Sketch
 

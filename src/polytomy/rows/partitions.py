@@ -9,7 +9,7 @@ from polytomy.data.frames import is_dask
 from polytomy.data.loading import UNMATCHED, load
 from polytomy.data.request import Request
 from polytomy.data.table import Marginal, Note, Table
-from polytomy.engine.blocks import LocalStore, Store
+from polytomy.engine.stores import LocalStore, Store
 from polytomy.errors import PolytomyError
 from polytomy.rows.sketch import Key
 

@@ -7,10 +7,11 @@ from functools import cache
 
 import numpy as np
 
-from polytomy.engine.blocks import LocalStore, make_blocks
+from polytomy.engine.blocks import make_blocks
 from polytomy.engine.evidence import Problems, importance_sample, laplace
 from polytomy.engine.families.softmax import Softmax, SoftmaxLikelihood
 from polytomy.engine.samplers.sampling import Progress
+from polytomy.engine.stores import LocalStore
 from polytomy.model.model import Model
 from polytomy.model.node_model import NodeModel
 from polytomy.model.tree import Branch, Fork

@@ -7,10 +7,11 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from polytomy.engine.blocks import DesignRows, Store
 from polytomy.engine.curvature import Curvature
+from polytomy.engine.design_rows import DesignRows
 from polytomy.engine.devices import Array
 from polytomy.engine.parameters import Parameters
+from polytomy.engine.stores import Store
 
 # Within this size, exponentials and their ratios neither overflow nor become slow float32 denormals.
 SAFE_LOG_ODDS = 40.0
@@ -69,8 +70,14 @@ class Likelihood(ABC):
     is_estimated = False  # it has a `remainder`
 
     @abstractmethod
-    def __call__(self, position: Array, value: bool = True, gradient: bool = True) -> tuple[Array, Array]:
-        """The value (chains,) and the gradient (chains, parameters), or None where not asked for."""
+    def __call__(
+        self, position: Array, value: bool = True, gradient: bool = True, by_level: np.ndarray | None = None
+    ) -> tuple[Array, Array]:
+        """The value (chains,) and the gradient (chains, parameters), or None where not asked for.
+
+        `by_level` (chains, levels) receives the terms of the value that hold each level of the largest factor. Only a
+        likelihood on the host that is not estimated can give them.
+        """
 
     @abstractmethod
     def curvature(self, position: np.ndarray) -> Curvature:

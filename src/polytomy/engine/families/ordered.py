@@ -17,12 +17,14 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.engine.blocks import CACHE_ELEMENTS, Block, DesignRows, LocalStore, OfKind, Store, make_blocks
+from polytomy.engine.blocks import CACHE_ELEMENTS, Block, make_blocks
 from polytomy.engine.curvature import Curvature
+from polytomy.engine.design_rows import DesignRows
 from polytomy.engine.devices import Array, to_host
 from polytomy.engine.families.base import SAFE_LOG_ODDS, Family, Likelihood
 from polytomy.engine.families.softmax import SoftmaxLikelihood
 from polytomy.engine.parameters import Parameters
+from polytomy.engine.stores import LocalStore, OfKind, Store
 from polytomy.parallel import spans
 
 _LEAST_SHARE = 1e-20  # so that every probability has a log, as under the softmax
@@ -141,9 +143,12 @@ def _logistic_blocks(
     width = parameters.span(slice(0, len(rows.dense))).stop
     # Blocks that mix the cuts are wider. But there are fewer of them, and each touches fewer levels of a factor.
     if width * len(row) <= 8 * CACHE_ELEMENTS or (len(rows.slots) and width <= 2 * len(rows.dense) + _NARROW):
-        return make_blocks(parameters.flatten(rows.take(row), cut), counts[[cut + 1, cut], row], dtype, xp)
-    by_cut = enumerate(parameters.places.T)
-    return [block for own, places in by_cut for block in make_blocks(rows, counts[[own + 1, own]], dtype, xp, places)]
+        flat = parameters.flatten(rows.take(row), cut)
+        return make_blocks(flat, counts[[cut + 1, cut], row], dtype, xp, parameters=parameters.flattened())
+    blocks = []
+    for own, places in enumerate(parameters.places.T):
+        blocks += make_blocks(rows, counts[[own + 1, own]], dtype, xp, places, parameters)
+    return blocks
 
 
 def _unshared_rows(rows: DesignRows, counts: np.ndarray, parameters: Parameters) -> tuple[np.ndarray, np.ndarray]:
@@ -241,8 +246,10 @@ class OrderedLikelihood(Likelihood):
         if parameters.logits > 1:
             self.constraint = Ordering(parameters, OfKind(store, Extent).gathered())
 
-    def __call__(self, position: Array, value: bool = True, gradient: bool = True) -> tuple[Array, Array]:
-        total, slope = self._logistic(position, value, gradient)
+    def __call__(
+        self, position: Array, value: bool = True, gradient: bool = True, by_level: np.ndarray | None = None
+    ) -> tuple[Array, Array]:
+        total, slope = self._logistic(position, value, gradient, by_level)
         if not self._gap_count:
             return total, slope
         slopes, work = _gap_slopes(position, self._places), len(position) * self._gap_count

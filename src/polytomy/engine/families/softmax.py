@@ -14,20 +14,14 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.engine.blocks import (
-    CACHE_ELEMENTS,
-    GPU_ELEMENTS,
-    Block,
-    DesignRows,
-    Store,
-    dense,
-    linear_predictors,
-    make_blocks,
-)
+from polytomy.engine.blocks import CACHE_ELEMENTS, GPU_ELEMENTS, Block, make_blocks
 from polytomy.engine.curvature import Curvature
+from polytomy.engine.design_rows import DesignRows
 from polytomy.engine.devices import Array, to_host
 from polytomy.engine.families.base import SAFE_LOG_ODDS, Family, Likelihood
+from polytomy.engine.matrices import Matrix, block_information, largest_sizes, linear_predictors
 from polytomy.engine.parameters import Parameters
+from polytomy.engine.stores import Store
 from polytomy.parallel import spans
 
 _WORTH_LOOKING = 20_000  # elements
@@ -58,7 +52,7 @@ class Softmax(Family):
     def blocks(
         self, rows: DesignRows, counts: np.ndarray, parameters: Parameters, dtype: type, xp: ModuleType = np
     ) -> list[Block]:
-        return make_blocks(rows, counts, dtype, xp)
+        return make_blocks(rows, counts, dtype, xp, parameters=parameters)
 
     def likelihood(self, store: Store, parameters: Parameters, dtype: type, xp: ModuleType = np) -> "SoftmaxLikelihood":
         return SoftmaxLikelihood(store, parameters, dtype, xp)
@@ -93,6 +87,7 @@ class _Pass:
     binary: bool  # the log odds are to base two; a worker must follow its client's choice
     value: bool
     gradient: bool
+    levels: int  # how many to give a value for, or zero for one value in all
 
 
 class SoftmaxLikelihood(Likelihood):
@@ -104,21 +99,28 @@ class SoftmaxLikelihood(Likelihood):
         self._reach = xp.stack(reaches).max(axis=0).astype(dtype)
         self._batch = max((CACHE_ELEMENTS if xp is np else GPU_ELEMENTS) // max(self.cost, 1), 64)
 
-    def __call__(self, position: Array, value: bool = True, gradient: bool = True) -> tuple[Array, Array]:
+    def __call__(
+        self, position: Array, value: bool = True, gradient: bool = True, by_level: np.ndarray | None = None
+    ) -> tuple[Array, Array]:
         if self.xp is not np and isinstance(position, np.ndarray):
             found = self(self.xp.asarray(position), value, gradient)
             return to_host(found[0]) if value else None, to_host(found[1]) if gradient else None
         # Both halves see the same rounded position: their difference is far smaller than either.
-        position = (position / _UNIT).astype(self.dtype)
+        position, parameters = (position / _UNIT).astype(self.dtype), self.parameters
         batches = [self._arrange(position[span]) for span in spans(len(position), self._batch)]
-        safe = all(_UNIT * (self._reach @ abs(batch)).max() < SAFE_LOG_ODDS for batch in batches)
-        wanted = _Pass(self.parameters.logits, safe, FAST_BASE_TWO, value, gradient)
+        # On a card, looking would make the host wait for it.
+        safe = self.xp is np and all(_UNIT * (self._reach @ abs(own)).max() < SAFE_LOG_ODDS for own in batches)
+        levels = 0 if by_level is None else parameters.levels
+        wanted = _Pass(parameters.logits, safe, FAST_BASE_TWO, value, gradient, levels)
         parts = self.store.total(_normalisers, len(position) * self.cost, batches, wanted)
-        normalisers, expected = parts[: len(batches)], parts[len(batches) :]
-        size = self.parameters.size
+        normalisers, expected = _join(parts[: len(batches)]), parts[len(batches) :]
+        if by_level is not None:
+            linear = parameters.summed_by_level(position * self.observed)
+            np.multiply(_UNIT, linear - normalisers, out=by_level)
+            normalisers = normalisers.sum(axis=1)
         return (
-            _UNIT * (position @ self.observed - _join(normalisers)) if value else None,
-            self.observed - _join([part.reshape(size, -1).T for part in expected]) if gradient else None,
+            _UNIT * (position @ self.observed - normalisers) if value else None,
+            self.observed - _join([part.reshape(parameters.size, -1).T for part in expected]) if gradient else None,
         )
 
     def rounded(self, position: np.ndarray) -> np.ndarray:
@@ -156,7 +158,8 @@ def exponentiate(
     """
     power, floor = (np.exp2, -SAFE_LOG_ODDS / math.log(2)) if binary else (np.exp, -SAFE_LOG_ODDS)
     # The caller's bound is loose, and looking is far cheaper than shifting.
-    if safe or (odds.size > _WORTH_LOOKING and odds.max() < -floor and odds.min() > floor):
+    may_look = isinstance(odds, np.ndarray) and odds.size > _WORTH_LOOKING  # a card would have to be waited for
+    if safe or (may_look and odds.max() < -floor and odds.min() > floor):
         shift, baseline = None, 1.0
     else:
         shift = odds.max(axis=0) if len(odds) > 1 else odds[0].copy()
@@ -175,12 +178,13 @@ def exponentiate(
 
 
 def _normalisers(blocks: list[Block], batches: list[Array], wanted: _Pass) -> tuple[Array, ...]:
-    """Sum of log normalisers (chains,), and expected statistics (columns, logits * chains), for each batch.
+    """Each batch's log normalisers, summed to (chains,) or (chains, levels), and its expected statistics.
 
-    Each batch is (columns, logits * chains). A part that is not asked for comes back as zero.
+    Those and the batch are (columns, logits * chains). A part that is not asked for comes back as zero.
     """
     logits, value, gradient = wanted.logits, wanted.value, wanted.gradient
-    values = [np.zeros_like(batch, np.float64, shape=batch.shape[1] // logits) for batch in batches]
+    by_level = (wanted.levels,) if wanted.levels else ()
+    values = [np.zeros_like(batch, np.float64, shape=(batch.shape[1] // logits, *by_level)) for batch in batches]
     expected = [np.zeros_like(batch, np.float64) if gradient else 0.0 for batch in batches]
     # Reused, because some allocators (a Dask worker's is one) would map fresh pages for every block.
     size = max(batch.shape[1] for batch in batches) * max((len(block.totals) for block in blocks), default=0)
@@ -194,9 +198,13 @@ def _normalisers(blocks: list[Block], batches: list[Array], wanted: _Pass) -> tu
                 odds *= share
                 expected[index][block.columns] += block.matrix @ odds.reshape(batch.shape[1], -1).T  # type: ignore[index]
             if value:
-                values[index] += (np.log2 if wanted.binary else np.log)(total, out=total) @ block.totals
+                logs = (np.log2 if wanted.binary else np.log)(total, out=total)
                 if shift is not None:  # can be huge under separation, so float32 must not sum it
-                    values[index] += shift.astype(np.float64) @ block.totals
+                    logs = np.add(logs, shift, dtype=np.float64)
+                if by_level and block.levels:
+                    values[index][:, block.levels.numbers] += block.levels.sums(logs * block.totals)
+                else:
+                    values[index] += logs @ block.totals
     return (*values, *expected)
 
 
@@ -205,8 +213,7 @@ def _statistics(blocks: list[Block], zeros: Array) -> tuple[Array, ...]:
     observed, reach = np.zeros_like(zeros), np.zeros_like(zeros[:, 0])
     for block in blocks:
         observed[block.columns] += block.observed
-        largest = abs(block.matrix).max(axis=1)
-        reach[block.columns] = np.maximum(reach[block.columns], dense(largest).ravel())
+        reach[block.columns] = np.maximum(reach[block.columns], largest_sizes(block.matrix))
     return observed, [reach], sum(len(block.totals) for block in blocks)
 
 
@@ -221,16 +228,19 @@ def _information(blocks: list[Block], batch: Array, logits: int, leading: int, w
     top = np.zeros_like(batch, shape=(leading, logits, columns, logits))
     diagonal = np.zeros_like(batch, shape=((columns - leading) // width, side, side))
     for block in blocks:
-        matrix = dense(block.matrix).astype(np.float64)
-        local = block_information(matrix, _row_covariances(batch[block.columns], matrix, logits) * block.totals)
+        weights = _row_covariances(batch[block.columns], block.matrix, logits) * block.totals
+        local = block_information(block.matrix, weights)
         if isinstance(block.columns, slice):
             top[block.columns, :, block.columns] += local
             continue
         split = int((block.columns < leading).sum())
         top[block.columns[:split, None], :, block.columns] += local[:split].transpose(0, 2, 1, 3)
         levels = (block.columns[split::width] - leading) // width
-        own = local[split:, :, split:].reshape(len(levels), side, len(levels), side)
-        diagonal[levels] += own.diagonal(axis1=0, axis2=2).transpose(2, 0, 1)
+        if len(local) < len(block.columns):
+            diagonal[levels] += block.matrix.level_information(weights).reshape(-1, side, side)
+        else:
+            own = local[split:, :, split:].reshape(len(levels), side, len(levels), side)
+            diagonal[levels] += own.diagonal(axis1=0, axis2=2).transpose(2, 0, 1)
     return top.reshape(leading * logits, columns * logits), diagonal
 
 
@@ -250,7 +260,7 @@ def _informations(blocks: list[Block], batch: Array, logits: int) -> tuple[Array
     return (result.reshape(chains, columns * logits, -1),)
 
 
-def _row_covariances(batch: Array, matrix: Array, logits: int) -> Array:
+def _row_covariances(batch: Array, matrix: Matrix, logits: int) -> Array:
     """The covariance of one observation's branch indicators, averaged over chains: (logits, logits, rows)."""
     shares = linear_predictors(batch, matrix, logits)
     shares /= exponentiate(shares)[0]
@@ -267,16 +277,3 @@ def indicator_covariances(shares: Array) -> Array:
     for branch, mean in enumerate(shares.mean(axis=1)):
         covariances[branch, branch] += mean
     return covariances
-
-
-def block_information(matrix: Array, weights: Array) -> Array:
-    """(columns, logits, columns, logits), from each row's weights (logits, logits, rows)."""
-    columns, logits = len(matrix), len(weights)
-    weights = weights.copy()  # contiguous
-    result = np.empty_like(matrix, shape=(columns, logits, columns, logits))
-    for first in range(logits):
-        weighted = (weights[first, first:, None] * matrix).reshape(-1, matrix.shape[1])
-        grams = (weighted @ matrix.T).reshape(-1, columns, columns)
-        result[:, first, :, first:] = grams.transpose(1, 2, 0)
-        result[:, first:, :, first] = grams.transpose(1, 0, 2)
-    return result

@@ -6,15 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from polytomy.engine.blocks import USUAL_CHAINS
 from polytomy.engine.devices import Array, to_host
 from polytomy.engine.mode import Mode
 from polytomy.engine.samplers.hamiltonian import Evaluate, Hamiltonian, State
 from polytomy.engine.target import Target
 
-Tick = Callable[[float], None]  # told how many iterations have just been done
+Tick = Callable[[float], None]  # told how many draws have just been made
 
+_SMALL = 1200  # logits, or their equal in other work
 _CURVATURE_DRAWS = 128
 _MOST_HALVINGS = 30
+_RETUNING = 20  # iterations
 
 
 class Run(NamedTuple):
@@ -28,9 +31,19 @@ class Sampler(ABC):
     _windows: tuple[int, ...]  # their lengths
     _burnt: float  # the share of a window that is too early to learn from
 
-    def __init__(self, target: Target, chains: int, hamiltonian: Hamiltonian, tick: Tick) -> None:
-        self.target, self._chains, self._hamiltonian, self._tick = target, chains, hamiltonian, tick
+    def __init__(self, target: Target, hamiltonian: Hamiltonian, tick: Tick) -> None:
+        self.target, self._hamiltonian, self._tick = target, hamiltonian, tick
         self._rng, self._xp = hamiltonian.rng, hamiltonian.xp
+
+    @property
+    def best_chains(self) -> int:
+        """On a small problem the cost is NumPy's calls, and twice the chains come nearly free."""
+        likelihood = self.target.likelihood
+        return 2 * USUAL_CHAINS if likelihood.cost + 10 * self.target.size < _SMALL else USUAL_CHAINS
+
+    def begin(self, chains: int) -> None:
+        """Once, before the first run."""
+        self._chains = chains
 
     @property
     def method(self) -> str:
@@ -41,19 +54,22 @@ class Sampler(ABC):
     def _moves(self) -> str: ...
 
     def run(self, length: int) -> Run:
-        earlier = self._hamiltonian.divergences
+        earlier = int(self._hamiltonian.divergences)
         draws = self._xp.empty((self._chains, length, self.target.size + len(self.target.prior.typical_scales)))
         for index in range(length):
             self._move()
             draws[:, index] = self._draw()
-            self._tick(1)
-        return Run(to_host(draws), True, self._hamiltonian.divergences - earlier)
+            self._tick(self._chains)
+        return Run(to_host(draws), True, int(self._hamiltonian.divergences) - earlier)
 
     def adapt_again(self, draws: np.ndarray) -> None:
         """Warm-up can miss a long tail or a stiff corner that these later draws (count, width) have met."""
         self._hamiltonian.grow_careful()
+        self._retune(draws)
+
+    def _retune(self, draws: np.ndarray) -> None:
         self._refit(draws)
-        self._window(self._windows[-2])
+        self._window(_RETUNING)
 
     def _first_state(self, evaluate: Evaluate, white: Array) -> State:
         """The Gaussian knows only the walls that its centre touches, so a start beyond others is drawn back in."""
@@ -72,7 +88,7 @@ class Sampler(ABC):
         """Tune in windows, refitting the approximation for as long as it fits badly. Returns whether it came to fit."""
         for number, length in enumerate(self._windows):
             draws = self._window(length)
-            if self._fits_well(number):
+            if self._fits_well(number, draws):
                 return True
             self._refit(draws)
         return False
@@ -102,7 +118,7 @@ class Sampler(ABC):
         """(chains, parameters + scales)."""
 
     @abstractmethod
-    def _fits_well(self, window: int) -> bool: ...
+    def _fits_well(self, window: int, draws: np.ndarray) -> bool: ...
 
     @abstractmethod
     def _refit(self, draws: np.ndarray) -> None: ...

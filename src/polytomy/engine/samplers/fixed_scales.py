@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from polytomy.engine.blocks import USUAL_CHAINS
 from polytomy.engine.devices import Array, to_host
 from polytomy.engine.mode import find_mode
 from polytomy.engine.samplers.base import Run, Sampler, Tick
@@ -12,6 +13,8 @@ from polytomy.engine.target import Target
 from polytomy.engine.whitening import Whitening
 from polytomy.parallel import spans
 
+GPU_CHAINS = 64
+_SATURATES_A_GPU = 100_000  # rows
 _ELEMENTS_A_CALL = 5e8  # a fraction of a second, so that progress moves and Ctrl-C is prompt
 _FEW_STEPS = 2.2  # a trajectory; a better Gaussian could save at most one of them
 _MILD_SKEW = 0.5  # sd of the gradient that the Gaussian leaves unexplained
@@ -21,13 +24,23 @@ _WORTH_FLOAT32 = 128  # parameters
 class FixedScalesSampler(Sampler):
     _windows, _burnt = (10, 14, 24, 48), 1 / 4
 
-    def __init__(self, target: Target, chains: int, rng: np.random.Generator, tick: Tick) -> None:
-        super().__init__(target, chains, Hamiltonian(rng, target.likelihood.xp), tick)
+    def __init__(self, target: Target, rng: np.random.Generator, tick: Tick) -> None:
+        super().__init__(target, Hamiltonian(rng, target.likelihood.xp), tick)
         self._prior, self._is_warm = target.beside_device(target.prior.typical), False
         self.mode = find_mode(target, target.prior.typical)
         self._adopt(Gaussian(self.mode.position, self.mode.whitening.dense[0]))
         self._recentre()
-        self._independence = Independence(self._densities, target.size, chains, rng)
+        self._independence = Independence(self._densities, target.size, rng)
+
+    @property
+    def best_chains(self) -> int:
+        if self._xp is not np and self.target.likelihood.rows < _SATURATES_A_GPU:
+            return GPU_CHAINS
+        return USUAL_CHAINS if self._independence.works else super().best_chains
+
+    def begin(self, chains: int) -> None:
+        super().begin(chains)
+        self._independence.begin(chains)
 
     @property
     def _moves(self) -> str:
@@ -66,7 +79,7 @@ class FixedScalesSampler(Sampler):
             densities[span] = to_host(self.target(position, self._prior, gradient=False)[0])
             if (remainder := self.target.remainder(position)) is not None:
                 densities[span] += remainder
-            self._tick(len(position) / self._chains)
+            self._tick(len(position))
         return densities
 
     def _recentre(self) -> None:
@@ -84,7 +97,7 @@ class FixedScalesSampler(Sampler):
         self._state = self._first_state(self._evaluate, white)
         self._window(8 if self._warm_up() else 20, settled=3)
 
-    def _fits_well(self, window: int) -> bool:
+    def _fits_well(self, window: int, draws: np.ndarray) -> bool:
         return self._hamiltonian.steps < _FEW_STEPS
 
     def _move(self) -> Array:

@@ -16,25 +16,28 @@ import numpy as np
 from polytomy.engine.devices import Array
 
 QUARTER_TURN = math.pi / 2
-_SHORT_SHARE, _SHORT_STEP = 0.04, 0.35  # how many moves take a short step, and how short
+_SHORT_STEP = 0.35  # of the usual one
 _AT_WALLS = 0.3
 _DIVERGENT = 1000.0
 
 
 class State(NamedTuple):
+    """Every shape may end in an axis of levels. Each level of a chain is then accepted on its own."""
+
     white: Array  # (chains, parameters)
     density: Array  # (chains,)
     gradient: Array  # (chains, parameters), with respect to `white`
     position: Array  # (chains, parameters): the coefficients themselves
     remainder: Array = None  # (chains,): any random part of the density, which has no gradient
+    by_level: Array = None  # (chains, levels): the density's terms, where they are wanted
 
     def where(self, chosen: Array, other: "State") -> "State":
         """This state for the chosen chains, and the other for the rest."""
-        pairs = [(a, b) for a, b in zip(self, other) if a is not None]
-        return State(*(np.where(chosen if a.ndim == 1 else chosen[:, None], a, b) for a, b in pairs))
+        masks = {chosen.ndim: chosen, chosen.ndim + 1: chosen[:, None]}
+        return State(*(None if a is None else np.where(masks[a.ndim], a, b) for a, b in zip(self, other)))
 
     def take(self, chains: Array) -> "State":
-        return State(*(part[chains] for part in self if part is not None))
+        return State(*(None if part is None else part[chains] for part in self))
 
     def remainder_over(self, other: "State") -> Array:
         return 0.0 if self.remainder is None else self.remainder - other.remainder
@@ -51,40 +54,40 @@ class Hamiltonian:
     turn: float = QUARTER_TURN  # the typical length of a trajectory
     acceptance: float = 0.85  # what `tune` aims for
     most_steps: int = 256
-    divergences: int = 0  # in every move so far, tuning included
+    short_share: float = 0.04  # of the moves
+    divergences: Array = 0  # in every move so far, tuning included; it stays on the device
 
     @property
     def steps(self) -> float:
         return self.turn / self.step
 
-    def move(self, state: State, evaluate: Evaluate) -> tuple[State, Array]:
-        """One transition of every chain. Returns the new state and each chain's chance of having accepted.
+    def move(self, state: State, evaluate: Evaluate, moving: int | None = None) -> tuple[State, Array]:
+        """One transition of every chain, in all its parameters or in the first `moving`.
 
-        That chance leaves out the remainder, which no shorter step could mend.
+        Also gives each chain's chance of having accepted, but for the remainder, which no shorter step could mend.
         """
-        chains = len(state.white)
-        (jitter, lottery), threshold = self.rng.random((2, chains)), self.rng.standard_exponential(chains)
+        jitter, lottery = self.rng.random((2, len(state.white), *[1] * (state.white.ndim - 1)))
         # Jittered lengths avoid periodic orbits, and the odd short step frees a chain from a stiff corner.
         length = self.turn * (1 + (self.rng.random() - 0.4) * (0.2 if self.steps < 3 else 0.8))
         steps = min(max(int(length / self.step + self.rng.random()), 1), self.most_steps)
         angle = min(length / steps, 1.5 * self.step) * (0.85 + 0.3 * jitter)
-        angle = self.xp.asarray(np.where(lottery < _SHORT_SHARE, _SHORT_STEP * angle, angle)[:, None])
-        cosine, sine, kick = np.cos(angle), np.sin(angle), np.tan(angle / 2)
+        angle = np.where(lottery < self.short_share, _SHORT_STEP * angle, angle)
+        cosine, sine, kick = self.xp.asarray([np.cos(angle), np.sin(angle), np.tan(angle / 2)])
 
-        momentum = self.xp.asarray(self.rng.standard_normal(state.white.shape))
+        white, held = state.white[:, :moving], None if moving is None else state.white[:, moving:]
+        momentum = self.xp.asarray(self.rng.standard_normal(white.shape))
         energy = 0.5 * (momentum * momentum).sum(axis=1) - state.density
-        momentum += kick * (state.gradient + state.white)
+        momentum += kick * (state.gradient[:, :moving] + white)
         moved, two_kicks = state, 2 * kick
         for remaining in reversed(range(steps)):
-            white = cosine * moved.white + sine * momentum
-            momentum = cosine * momentum - sine * moved.white
-            moved = evaluate(white, remaining == 0)
-            momentum += (two_kicks if remaining else kick) * (moved.gradient + white)
+            white, momentum = cosine * white + sine * momentum, cosine * momentum - sine * white
+            moved = evaluate(white if held is None else np.hstack([white, held]), remaining == 0)
+            momentum += (two_kicks if remaining else kick) * (moved.gradient[:, :moving] + white)
         # fmin turns the NaN of an overflowed trajectory into a plain rejection.
         error = np.fmin(0.5 * (momentum * momentum).sum(axis=1) - moved.density - energy, _DIVERGENT)
-        self.divergences += int((error == _DIVERGENT).sum())
-        accepted = self.xp.asarray(threshold) > error - moved.remainder_over(state)
-        return moved.where(accepted, state), np.exp(-np.maximum(error, 0))
+        self.divergences += (error == _DIVERGENT).sum()
+        threshold = self.xp.asarray(self.rng.standard_exponential(error.shape))
+        return moved.where(threshold > error - moved.remainder_over(state), state), np.exp(-np.maximum(error, 0))
 
     def grow_careful(self) -> None:
         """Halve the rate of rejections that `tune` aims for."""

@@ -23,16 +23,16 @@ def student_points(rng: np.random.Generator, count: int, size: int, freedom: int
 
 
 class Independence:
-    def __init__(
-        self, density: Callable[[np.ndarray], np.ndarray], size: int, chains: int, rng: np.random.Generator
-    ) -> None:
+    def __init__(self, density: Callable[[np.ndarray], np.ndarray], size: int, rng: np.random.Generator) -> None:
         self._density, self._rng = density, rng
-        pilot, weights = self._weigh(_PILOT, size)
-        self.spread = float(weights.std())
-        self.works = self.spread < _MOST_SPREAD and _even(weights)
-        # Resampling by weight starts each chain in the posterior, so nothing needs discarding.
-        chosen = np.argsort(weights + rng.gumbel(size=_PILOT))[np.arange(-chains, 0) % _PILOT]
-        self.white, self._weights = pilot[chosen], weights[chosen]
+        self.white, self._weights = self._weigh(_PILOT, size)
+        self.spread = float(self._weights.std())
+        self.works = self.spread < _MOST_SPREAD and _even(self._weights)
+
+    def begin(self, chains: int) -> None:
+        """Resampling the trial proposals by weight starts each chain in the posterior, so nothing needs discarding."""
+        chosen = np.argsort(self._weights + self._rng.gumbel(size=_PILOT))[np.arange(-chains, 0) % _PILOT]
+        self.white, self._weights = self.white[chosen], self._weights[chosen]
 
     def run(self, length: int) -> np.ndarray:
         """White draws (chains, length, size). They must be thrown away if `works` is false afterwards."""

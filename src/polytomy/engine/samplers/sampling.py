@@ -5,10 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from polytomy.engine.blocks import USUAL_CHAINS
 from polytomy.engine.diagnostics import RHAT_LIMIT, Diagnostics
 from polytomy.engine.samplers.base import Run, Sampler, Tick
 from polytomy.engine.samplers.fixed_scales import FixedScalesSampler
 from polytomy.engine.samplers.learned_scales import LearnedScalesSampler
+from polytomy.engine.samplers.levelwise import LevelwiseSampler, suits
 from polytomy.engine.tall.route import cheapest
 from polytomy.engine.target import Target
 
@@ -29,17 +31,19 @@ class Progress:
     def advance(self, amount: float) -> None: ...
 
 
-def chain_shape(draws: int, most_chains: int = 16, copies: int = 1) -> tuple[int, int]:
+def chain_shape(draws: int, most_chains: int = USUAL_CHAINS, copies: int = 1) -> tuple[int, int]:
     """Chains for each copy of the data, and their length, for at least this many draws in all."""
-    chains = min(max(draws // (LEAST_LENGTH * copies), 4), most_chains)
+    chains = min(max(draws * max(most_chains // USUAL_CHAINS, 1) // (LEAST_LENGTH * copies), 4), most_chains)
     length = max(-(-draws // (chains * copies)), LEAST_LENGTH if chains * copies < 32 else _LEAST_POOLED_LENGTH)
     return chains, length + length % 2
 
 
-def start(target: Target, chains: int, length: int, seed: np.random.SeedSequence, tick: Tick) -> Sampler:
-    kind = LearnedScalesSampler if len(target.prior.typical_scales) else FixedScalesSampler
+def start(target: Target, draws: int, seed: np.random.SeedSequence, tick: Tick) -> Sampler:
     rng = np.random.Generator(np.random.SFC64(seed))
-    return kind(cheapest(target, chains * length, rng), chains, rng, tick)
+    target = cheapest(target, draws, rng)
+    if not len(target.prior.typical_scales):
+        return FixedScalesSampler(target, rng, tick)
+    return (LevelwiseSampler if suits(target) else LearnedScalesSampler)(target, rng, tick)
 
 
 @dataclass(frozen=True)
@@ -82,8 +86,10 @@ class _Trace:
             if shortfall > _WORTH_RESTARTING:
                 self._restart()
                 return
-        for _ in range(-(-iterations // self._piece)):
-            more, continued, divergences = self._sampler.run(self._piece)
+        end = self.iterations + iterations
+        while self.iterations < end:
+            kept = min(-(-(end - self.iterations) // (2 * self._stride)), self._length // 4) * 2
+            more, continued, divergences = self._sampler.run(kept * self._stride)
             self.iterations += more.shape[1]
             self.divergences += divergences
             if not continued:
@@ -97,10 +103,6 @@ class _Trace:
         self.draws, _, self.divergences = self._sampler.run(self._length)
         self._stride = 1
         self.iterations += self._length
-
-    @property
-    def _piece(self) -> int:
-        return self._length // 4 * 2 * self._stride
 
     def evenly(self, length: int) -> np.ndarray:
         held = self.draws.shape[1]
@@ -127,8 +129,10 @@ def sample(
         if not hopeful:
             return Sampled(Diagnostics.join(found), not failing, sum(trace.divergences for trace in traces))
         for trace, part in hopeful:
-            shortfall = max(least_ess / part.least_ess, (part.rhat.max() - 1) / (RHAT_LIMIT - 1))
-            more = trace.iterations * float(np.clip(np.nan_to_num(1.1 * shortfall - 1, nan=2), 0.3, 2))
+            # The largest of many R-hats is partly chance, which falls away faster than the run grows.
+            excess = max(part.rhat.max() - 1, 0) / (RHAT_LIMIT - 1)
+            shortfall = max(least_ess / part.least_ess, excess**0.75)
+            more = trace.iterations * float(np.clip(np.nan_to_num(1.1 * shortfall - 1, nan=1), 0.2, 1))
             more = min(more, MOST_RUNS * length - trace.iterations)
-            progress.plan(more)
+            progress.plan(more * len(trace.draws))
             trace.extend(max(int(more), 1), shortfall)

@@ -16,6 +16,7 @@ _KNOTS = np.linspace(-3.5, 3.5, 29)
 _KNOT_SHARES = np.array([0.5 * math.erfc(-score / math.sqrt(2)) for score in _KNOTS])
 _FAR = 40.0  # the map goes on straight to this score, which no chain reaches
 _GRID = 16
+_WIDER = 1.1
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class ScoreProposal:
 
     @classmethod
     def standard(cls, size: int) -> "ScoreProposal":
-        return cls(np.zeros(size), 1.05 * np.eye(size))
+        return cls(np.zeros(size), _WIDER * np.eye(size))
 
     def refit(self, scores: np.ndarray) -> None:
         """Follow the draws (count, scales), shrinking to the standard normal by as much as is noise."""
@@ -104,7 +105,9 @@ class ScoreProposal:
         mean, excess = scores.mean(axis=0), np.atleast_2d(np.cov(scores.T)) - np.eye(scores.shape[1])
         self.mean = mean * mean**2 / (mean**2 + noise)
         variances, directions = np.linalg.eigh(np.eye(len(mean)) + excess * excess**2 / (excess**2 + 3 * noise))
-        self.root = 1.05 * (directions * np.sqrt(np.maximum(variances, 0.1))).T
+        # Chains stick where the proposal is too narrow, so it is believed only if it is much narrower.
+        variances = np.where(variances < 0.5, np.maximum(1.5 * variances, 0.1), np.maximum(variances, 1))
+        self.root = _WIDER * (directions * np.sqrt(variances)).T
 
     def __call__(self, scores: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """New scores, and the log of the ratio that corrects for the proposal."""

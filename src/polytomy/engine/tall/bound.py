@@ -14,8 +14,9 @@ from functools import cached_property
 
 import numpy as np
 
-from polytomy.engine.blocks import Block, dense
+from polytomy.engine.blocks import Block
 from polytomy.engine.families.softmax import SoftmaxShares
+from polytomy.engine.matrices import dense
 
 _MARGIN = 1.2  # rates above the bound keep every factor of the estimate clear of zero
 

@@ -8,10 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from polytomy.engine.blocks import CACHE_ELEMENTS, LocalStore
+from polytomy.engine.blocks import CACHE_ELEMENTS
 from polytomy.engine.curvature import Curvature
 from polytomy.engine.families.base import Likelihood
 from polytomy.engine.families.softmax import SoftmaxLikelihood
+from polytomy.engine.stores import LocalStore
 from polytomy.engine.tall import passes
 from polytomy.engine.tall.bound import Bound, remainders
 from polytomy.engine.tall.passes import Chosen, Drawn
@@ -43,7 +44,7 @@ class Expansion(Likelihood):
         self._hold(drawn)
 
     def __call__(
-        self, position: np.ndarray, value: bool = True, gradient: bool = True
+        self, position: np.ndarray, value: bool = True, gradient: bool = True, by_level: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
         step = position - self._centre
         slope = self._score - step @ self._information

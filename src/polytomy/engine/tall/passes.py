@@ -4,8 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from polytomy.engine.blocks import Block, DesignRows, dense, make_blocks
-from polytomy.engine.families.softmax import block_information, indicator_covariances
+from polytomy.engine.blocks import Block, make_blocks
+from polytomy.engine.design_rows import DesignRows
+from polytomy.engine.families.softmax import indicator_covariances
+from polytomy.engine.matrices import block_information, dense
 from polytomy.engine.tall.bound import Bound, WhiteRows, leverages
 
 

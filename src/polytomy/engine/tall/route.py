@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.linalg import solve_triangular
 
-from polytomy.engine.blocks import Block, LocalStore
+from polytomy.engine.blocks import Block
 from polytomy.engine.curvature import Curvature
 from polytomy.engine.families.base import Likelihood
 from polytomy.engine.families.softmax import SoftmaxLikelihood
 from polytomy.engine.mode import Mode, find_mode
+from polytomy.engine.stores import LocalStore
 from polytomy.engine.tall import passes
 from polytomy.engine.tall.bound import Bound, leverages
 from polytomy.engine.tall.expansion import GATHERED_COST, Expansion
@@ -49,9 +50,9 @@ class _Guided(Likelihood):
         self._exact, self._guide, self.parameters = exact, guide, exact.parameters
 
     def __call__(
-        self, position: np.ndarray, value: bool = True, gradient: bool = True
+        self, position: np.ndarray, value: bool = True, gradient: bool = True, by_level: np.ndarray | None = None
     ) -> tuple[np.ndarray, np.ndarray]:
-        return self._exact(position, value, gradient)
+        return self._exact(position, value, gradient, by_level)
 
     def curvature(self, position: np.ndarray) -> Curvature:
         return self._guide.curvature(position)

@@ -13,7 +13,7 @@ from itertools import combinations, product
 
 import numpy as np
 
-from polytomy.engine.blocks import DesignRows
+from polytomy.engine.design_rows import DesignRows
 from polytomy.errors import PolytomyError
 from polytomy.model import limits
 from polytomy.model.design.coding import Coding, factor_values

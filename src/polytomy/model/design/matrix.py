@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from polytomy.data.table import Labels, Marginal, Table, as_labels
-from polytomy.engine.blocks import DesignRows
+from polytomy.engine.design_rows import DesignRows
 from polytomy.errors import PolytomyError
 from polytomy.model import limits
 from polytomy.model.design.coding import Coding, learn_codings

@@ -1,0 +1,105 @@
+"""The sampler for a node whose largest grouping factor has many levels.
+
+Given everything else the levels are independent. They move together, but each is accepted on its own, so the step
+need not shrink as they grow in number. The rest then moves with the levels' white coordinates held.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from polytomy.engine.blocks import most_chains
+from polytomy.engine.samplers.base import Tick
+from polytomy.engine.samplers.hamiltonian import Hamiltonian, State
+from polytomy.engine.samplers.learned_scales import LearnedScalesSampler
+from polytomy.engine.target import Target
+from polytomy.engine.whitening import joined
+
+LEAST_LEVELS = 60
+_MOST_WITH_THE_SCALES = 64  # leading parameters
+_LEAST_ACCEPTED = 0.6  # of the moves that take both
+
+
+def suits(target: Target) -> bool:
+    likelihood = target.likelihood
+    return likelihood.parameters.levels >= LEAST_LEVELS and likelihood.xp is np and not likelihood.row_pass.is_estimated
+
+
+class LevelwiseSampler(LearnedScalesSampler):
+    _moves = "Hamiltonian Monte Carlo level by level, with Metropolis moves of the scales"
+
+    def __init__(self, target: Target, rng: np.random.Generator, tick: Tick) -> None:
+        self._parameters, self._by_level = (
+            target.likelihood.parameters,
+            Hamiltonian(rng, acceptance=0.93, short_share=0.12, most_steps=16),
+        )
+        # A few leading parameters are so nearly normal that fresh ones can be proposed with the scales, at no cost.
+        self._is_together, self._accepted = self._parameters.leading <= _MOST_WITH_THE_SCALES, 1.0
+        super().__init__(target, rng, tick)
+
+    @property
+    def best_chains(self) -> int:
+        return most_chains(self._parameters)
+
+    def adapt_again(self, draws: np.ndarray) -> None:
+        self._is_together = False
+        self._by_level.grow_careful()
+        super().adapt_again(draws)
+
+    def _fits_well(self, window: int, draws: np.ndarray) -> bool:
+        self._is_together &= window < 2 or self._accepted > _LEAST_ACCEPTED
+        return window > 1 and super()._fits_well(window, draws)
+
+    def _room_for_levels(self, chains: int) -> np.ndarray:
+        return np.empty((chains, self._parameters.levels))
+
+    def _move(self) -> None:
+        self._move_levels()
+        leading, white = self._parameters.leading, self._state.white.copy()
+        if self._is_together:
+            fresh = self._rng.standard_normal((self._chains, leading))
+            correction = 0.5 * (fresh**2 - white[:, :leading] ** 2).sum(axis=1)
+            white[:, :leading] = fresh
+            self._move_scales(white, correction)
+        else:
+            self._move_leading()
+            self._move_scales(self._state.white)
+
+    def _tuning_move(self, iteration: int, age: int) -> None:
+        self._move()
+        self._by_level.tune(self._level_chance, age)
+        if self._is_together:
+            self._accepted = 0.7 * self._accepted + 0.3 * self._scale_chance.mean()
+        else:
+            self._hamiltonian.tune(self._chance, age)
+            self._proposal.tune(self._scale_chance, age)
+
+    def _move_levels(self) -> None:
+        """It leaves the gradient in the leading parameters out of date."""
+        frame, state, leading = self._frame, self._state, self._parameters.leading
+        own, stretch = self._parameters.by_side(state.position), frame.stretch[..., None]
+        white, gradient = (part[:, leading:].reshape(own.shape) for part in (state.white, state.gradient))
+        mean = own - stretch * frame.whitening.colour_levels(white)
+
+        def evaluate(white: np.ndarray, value: bool) -> State:
+            own = mean + stretch * frame.whitening.colour_levels(white)
+            by_level = self._room_for_levels(self._chains) if value else None
+            slope = self.target(joined(state.position[:, :leading], own), frame.prior, value, by_level=by_level)[1]
+            return State(
+                white, by_level, stretch * frame.whitening.pull_back_levels(self._parameters.by_side(slope)), own
+            )
+
+        moved, self._level_chance = self._by_level.move(State(white, state.by_level, gradient, own), evaluate)
+        self._state = State(
+            np.hstack([state.white[:, :leading], moved.white.reshape(self._chains, -1)]),
+            state.density + (moved.density - state.by_level).sum(axis=1),
+            np.hstack([state.gradient[:, :leading], moved.gradient.reshape(self._chains, -1)]),
+            joined(state.position[:, :leading], moved.position),
+            by_level=moved.density,
+        )
+
+    def _move_leading(self) -> None:
+        state = self._evaluate(self._frame, self._state.white)
+        self._state, self._chance = self._hamiltonian.move(
+            state, partial(self._evaluate, self._frame), self._parameters.leading
+        )
