@@ -253,13 +253,35 @@ def test_progress_shows_only_where_wanted(monkeypatch, capsys):
     assert "Sampling [" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(
+    ("label", "call"),
+    [
+        ("Averaging", lambda fit: fit.effects()),
+        ("Averaging", lambda fit: fit.crossover("x", ("a", "b"))),
+        ("Predicting", lambda fit: fit.predict(at={"x": [0, 1]})),
+        ("Summarising", lambda fit: fit.predict().table()),
+        ("Scoring", lambda fit: fit.loo()),
+        ("Checking", lambda fit: fit.check()),
+    ],
+)
+def test_slow_questions_show_progress_on_a_terminal(label, call, monkeypatch, capsys):
+    fit = polytomy.fit("y ~ x + age", DATA)
+    monkeypatch.setattr(progress, "_DELAY", 0)
+    call(fit)
+    assert capsys.readouterr().err == ""
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    call(fit)
+    shown = capsys.readouterr().err
+    assert f"{label} [" in shown and shown.endswith(" \r")
+
+
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_ctrl_c_stops_a_fit_and_leaves_the_process_usable(monkeypatch):
     from threadpoolctl import threadpool_info
 
     polytomy.fit("y ~ x", DATA)
     before, timer = threadpool_info(), threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
-    monkeypatch.setattr(progress.ProgressLine, "plan", lambda self, amount: timer.start())
+    monkeypatch.setattr(progress.ProgressLine, "plan", lambda self, amount: timer.ident or timer.start())
     with pytest.raises(KeyboardInterrupt):
         polytomy.fit("y ~ x", survey_frame(50_000), draws=500_000)
     monkeypatch.undo()

@@ -8,7 +8,7 @@ import pandas as pd
 from polytomy.arguments import seed_number, whole_number
 from polytomy.checks import loo
 from polytomy.data.recoding import Recoding
-from polytomy.display.progress import ProgressLine
+from polytomy.display.progress import ProgressLine, watched
 from polytomy.errors import PolytomyError
 from polytomy.fit import Fit
 from polytomy.model.prior import Prior
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from polytomy.display.plots.look import Options
 
 
+@watched("Scoring")
 def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
     """Rank fits to the same rows by leave-one-out accuracy.
 

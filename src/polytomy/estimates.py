@@ -14,6 +14,7 @@ from polytomy.checks.findings import Checked
 from polytomy.display import text
 from polytomy.display.description import Facts
 from polytomy.display.palette import Palette
+from polytomy.display.progress import watched
 from polytomy.errors import PolytomyError
 
 
@@ -55,6 +56,7 @@ class Estimates:
         """
         return list(self._answer.notes)
 
+    @watched("Summarising")
     def table(self, level: float = 0.95, interval: str = "hdi") -> pd.DataFrame:
         """The key columns, then mean, sd, median, lower and upper. `interval` is "hdi" or "eti".
 
@@ -63,6 +65,7 @@ class Estimates:
         """
         return self._answer.table(level, interval)
 
+    @watched("Summarising")
     def draws(self) -> np.ndarray:
         """An array (chain, draw, row of the table). Draws line up across all the answers of one fit.
 
@@ -71,6 +74,7 @@ class Estimates:
         """
         return self._answer.draws()
 
+    @watched("Summarising")
     def mean(self) -> np.ndarray:
         """The posterior means in the table's order.
 
@@ -79,6 +83,7 @@ class Estimates:
         """
         return self._answer.mean()
 
+    @watched("Drawing")
     def plot(self, level: float = 0.95, ax: Any = None, stacked: bool = False, **options: Any) -> Any:
         """The natural picture of these estimates, as a matplotlib Figure. Probabilities can be `stacked` to 100%.
 
@@ -109,6 +114,7 @@ class Estimates:
         """
         return self._like(combining.select(self._answer, keys))
 
+    @watched("Summarising")
     def sum(self, *keys: str | Sequence[str]) -> "Estimates":
         """Add up the rows that differ only in these keys, or all the rows if none is named.
 
@@ -125,6 +131,7 @@ class Estimates:
         """
         return self._like(combining.contrast(self._answer, key, bool(pairs), scale))
 
+    @watched("Summarising")
     def rank(self, key: str | None = None) -> "Estimates":
         """Each row's place among those that differ only in this key, draw by draw. 1 is the largest.
 
@@ -133,6 +140,7 @@ class Estimates:
         """
         return self._like(combining.rank(self._answer, key))
 
+    @watched("Summarising")
     def probability(self, above: float | None = None, below: float | None = None) -> pd.DataFrame:
         """The keys, and the posterior `probability` that each quantity is above a number, below one, or between two.
 

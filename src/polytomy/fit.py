@@ -19,7 +19,7 @@ from polytomy.data.recoding import Recoding
 from polytomy.display import text
 from polytomy.display.description import facts
 from polytomy.display.palette import Palette
-from polytomy.display.progress import ProgressLine
+from polytomy.display.progress import ProgressLine, watched
 from polytomy.errors import ConvergenceWarning
 from polytomy.estimates import Check, Estimates
 from polytomy.fitting.options import Options
@@ -218,6 +218,7 @@ class Fit:
         return self._estimates(coefficients.coefficients(self._fitted, reference, scale, pairs))
 
     @advising("predict", QUESTION_SPELLINGS)
+    @watched("Predicting")
     def predict(self, data: Any = None, at: Settings = None, by: Names = None, weights: str | None = None) -> Estimates:
         """Probabilities: row by row, or averaged with the columns in `at` set, within the groups of `by`.
 
@@ -227,6 +228,7 @@ class Fit:
         return self._estimates(questions.ask_predictions(self._fitted, data, at, by, weights))
 
     @advising("effects", QUESTION_SPELLINGS)
+    @watched("Averaging")
     def effects(
         self,
         variables: Names | Settings = None,
@@ -247,6 +249,7 @@ class Fit:
         """
         return self._estimates(questions.ask_effects(self._fitted, variables, data, at, by, weights, scale, pairs))
 
+    @watched("Averaging")
     def crossover(
         self,
         variable: str,
@@ -261,6 +264,7 @@ class Fit:
         """
         return self._estimates(crossover.crossover(self._fitted, variable, between, at, within))
 
+    @watched("Simulating")
     def simulate(self, data: Any = None, n: int = 100, prior: bool = False, seed: int | None = None) -> pd.DataFrame:
         """Simulated outcomes, from the posterior or the prior: a column for each of `n` replicates.
 
@@ -287,6 +291,7 @@ class Fit:
         )
         return tabulation.widened(long, wide)
 
+    @watched("Testing")
     def test(self, terms: Names = None, *more: str) -> pd.DataFrame:
         """Wald tests that all of a term's coefficients are zero: term, df, statistic and p. By default, every term.
 
@@ -297,6 +302,7 @@ class Fit:
         """
         return joint_tests.joint_tests(self._fitted, [*arguments.as_list(terms), *more] if more else terms)
 
+    @watched("Scoring")
     def loo(self) -> loo.Loo:
         """Leave-one-out predictive accuracy: `elpd`, `se`, `p_loo` and `pareto_k`.
 
@@ -305,6 +311,7 @@ class Fit:
         """
         return loo.loo(self._fitted)
 
+    @watched("Checking")
     def check(self) -> Check:
         """Test for missing curves and interactions, proportional odds, calibration and the prior's influence.
 
@@ -313,6 +320,7 @@ class Fit:
         """
         return Check(**vars(findings.check(self._fitted)))
 
+    @watched("Reporting")
     def report(self, path: PathLike) -> None:
         """Write one self-contained HTML file.
 
@@ -333,6 +341,7 @@ class Fit:
         """
         netcdf.save(self._fitted, path, data)
 
+    @watched("Exporting")
     def to_arviz(self, log_likelihood: bool | None = None) -> Any:
         """InferenceData under ArviZ 0.x, and a DataTree under 1.x. The log likelihood is included if it is small.
 

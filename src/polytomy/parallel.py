@@ -12,6 +12,7 @@ from typing import TypeVar
 from threadpoolctl import ThreadpoolController
 
 from polytomy import machine
+from polytomy.progress import stage, watcher
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -76,6 +77,19 @@ def _on_a_passing_thread(action: Callable[[], object]) -> None:
 
 def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Results in order. The caller's thread works too, and Ctrl-C stops all threads after their current item."""
+    if watcher.get() is None:
+        return _mapped(function, items)
+
+    def counted(item: Item) -> Result:
+        result = function(item)
+        step()
+        return result
+
+    with stage(len(items)) as step:
+        return _mapped(counted, items)
+
+
+def _mapped(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     helpers = min(machine.threads(), len(items)) - 1
     if helpers < 1 or getattr(_inside, "working", False):
         with single_threaded_blas():  # which would otherwise take every core, whatever the cap or the quota
@@ -95,7 +109,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
                 pass
 
     with single_threaded_blas():
-        # The context carries NumPy's handling of floating-point errors.
+        # The context carries NumPy's handling of floating-point errors, and who is watching.
         futures = [_pool(os.getpid()).submit(copy_context().run, work) for _ in range(helpers)]
         try:
             work()

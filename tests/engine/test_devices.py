@@ -2,16 +2,21 @@
 
 import pickle
 import sys
+import time
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import SCALE, assert_same_posterior, grouped_frame, ordered_frame, survey_frame
+from helpers import SCALE, assert_same_posterior, grouped_frame, learned, ordered_frame, survey_frame
 
 import polytomy
 from polytomy import PolytomyError
 from polytomy.engine.devices import namespace
+from polytomy.engine.samplers.fixed_scales import FixedScalesSampler
+from polytomy.fitting import run
+from polytomy.model.design.matrix import Design
 from polytomy.posterior.predictor import Predictor
+from polytomy.rows.partitions import Partitions
 
 
 def wrap(value):
@@ -116,6 +121,40 @@ def test_the_same_posterior_as_on_the_cpu(device, formula, data):
     ):
         assert_same_posterior(ask(there), ask(here))
     assert there.predict(data[:3]).mean() == pytest.approx(there.predict(data[:3]).table()["mean"].to_numpy())
+
+
+def test_the_host_never_waits_within_a_run_and_sums_are_wide(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", stand_in())
+    model, sample = learned("y ~ x", survey_frame(200_000))
+    (target,) = run._targets(model, Partitions(sample), "cuda")
+    assert max(len(block.totals) for block in target.likelihood.store.blocks) <= 1 << 16
+    position = np.random.default_rng(0).normal(0, 0.3, (2, target.size))
+    monkeypatch.setattr(Design, "precision", lambda self, squares: np.float64)
+    (exact,) = run._targets(model, Partitions(sample), "cpu")
+    assert target.likelihood(position)[0] == pytest.approx(exact.likelihood(position)[0], abs=0.03)
+
+    sampler = FixedScalesSampler(target, np.random.default_rng(0), lambda amount: None)
+    sampler.begin(4)
+    sampler._start_hamiltonian()
+    for wait in ("get", "__bool__", "__float__", "__int__"):
+        monkeypatch.setattr(Elsewhere, wait, lambda self: pytest.fail("the host waited"))
+    sampler._move()
+
+
+def test_one_thread_at_a_time_holds_tiles_on_the_card(monkeypatch):
+    monkeypatch.setitem(sys.modules, "cupy", stand_in())
+    fit, holding, most, tiles = polytomy.fit("y ~ x", survey_frame(), device="cuda"), [], [], Predictor.tiles
+
+    def counted(self, rows):
+        holding.append(1)
+        time.sleep(0.02)
+        most.append(len(holding))
+        yield from tiles(self, rows)
+        holding.pop()
+
+    monkeypatch.setattr(Predictor, "tiles", counted)
+    fit.predict().mean()
+    assert len(most) > 1 == max(most)
 
 
 def test_imputed_copies_of_a_survey_as_on_the_cpu(device):

@@ -24,6 +24,8 @@ from polytomy.model.model import Model
 from polytomy.parallel import parallel_map, spans
 from polytomy.posterior.posterior import Posterior
 from polytomy.posterior.predictor import Predictor
+from polytomy.posterior.subsampled import LEAST_ROWS, Subsampled
+from polytomy.progress import stage
 from polytomy.rows.counting import collapse
 from polytomy.survey.base import Resampling
 
@@ -31,6 +33,8 @@ Summand = Callable[[Table, np.ndarray, np.ndarray], np.ndarray]  # (rows, cells,
 Average = Callable[[Posterior, Population], Answer]
 
 NO_ROWS = "There are no rows to average over: each has a missing predictor or a weight of zero."
+WORTH_SAMPLING = 5e8  # probabilities
+_LEAST_DRAWS = 200
 _CHUNK_ROWS = 4096
 _BLOCK_ELEMENTS = 1 << 21
 
@@ -52,8 +56,10 @@ class Averager:
         usable = np.flatnonzero(population.complete & (population.weights > 0))
         first, group = table.distinct(population.by, sort=True)
         varying = [name for name in model.variables if name not in population.grid.columns]
+        if locality := [name for name in model.design.locality if name in varying]:
+            usable = usable[np.argsort(table.distinct(locality)[1][usable], kind="stable")]
         rows, group, weights = table.select(varying), group[usable], population.weights[usable]
-        rows = rows if len(usable) == len(table) else rows.take(usable)
+        rows = rows if len(usable) == len(table) and not locality else rows.take(usable)
         held, group = np.unique(group, return_inverse=True)
         totals = np.bincount(group, weights)
         groups = table.select(population.by).take(first[held])
@@ -110,7 +116,10 @@ class Averager:
         model = posterior.model
         tables = self._distinct_pairs(set(model.formula.grouping)) if model.design.groups else ()
         new_levels = dict.fromkeys(level for table in tables for level in model.design.new_levels(table))
-        return Predictor(posterior, self.pairs, list(new_levels))
+        is_large = self.pairs * posterior.count * len(model.categories) > WORTH_SAMPLING
+        can_gain = posterior.count >= _LEAST_DRAWS and np.bincount(self.group).max(initial=0) >= LEAST_ROWS
+        kind = Subsampled if is_large and can_gain and posterior.device == "cpu" else Predictor
+        return kind(posterior, self.pairs, list(new_levels))
 
     def notes(self, predictor: Predictor) -> list[str]:
         return [*predictor.notes, *crossing_notes(predictor, self._distinct_pairs)]
@@ -131,6 +140,8 @@ class Averager:
     def average(self, summand: Callable[[Predictor], Summand], predictor: Predictor, cells: slice) -> np.ndarray:
         """(cells, ..., draws). `summand` gives the function that sums some rows under a predictor's draws."""
         stretch = 8 if predictor.count == 1 else 1  # one draw is so little work that longer chunks pay
+        if isinstance(predictor, Subsampled):  # each chunk meets the tolerance by itself, so long ones need fewer rows
+            stretch = int(np.clip(768 // (predictor.model.design.fixed.dense_count + 3), 1, 32))
         found = self._total(summand(predictor), self.shares.take, cells, stretch)
         if self.resampling is None or (multipliers := predictor.posterior.multipliers) is None:
             return found
@@ -170,14 +181,17 @@ class Averager:
             pairs = np.arange(start + span.start, start + span.stop)
             setting, row = np.divmod(pairs, len(self.rows))
             own = setting * len(self.totals) + self.group[row] - cells.start
-            return own[0], summand(self._pair_up(pairs), own - own[0], weights(row))
+            found = summand(self._pair_up(pairs), own - own[0], weights(row))
+            step()
+            return own[0], found
 
         chunks = spans(stop - start, min(stretch * _CHUNK_ROWS, max((stop - start + 1) // 2, 32)))
         total = None
-        for batch in spans(len(chunks), 16):
-            for first, part in parallel_map(partial_sum, chunks[batch]):
-                total = np.zeros((cells.stop - cells.start, *part.shape[1:])) if total is None else total
-                total[first : first + len(part)] += part
+        with stage(len(chunks)) as step:
+            for batch in spans(len(chunks), 16):
+                for first, part in parallel_map(partial_sum, chunks[batch]):
+                    total = np.zeros((cells.stop - cells.start, *part.shape[1:])) if total is None else total
+                    total[first : first + len(part)] += part
         assert total is not None
         return total
 
@@ -198,7 +212,8 @@ class Averager:
 
     def _pair_up(self, pairs: np.ndarray) -> Table:
         setting, row = np.divmod(pairs, len(self.rows))
-        table = self.rows.take(row).assign(self.grid.take(setting).columns)
+        is_run = len(row) and setting[0] == setting[-1] and row[-1] - row[0] == len(row) - 1  # which needs no copy
+        table = self.rows.take(slice(row[0], row[-1] + 1) if is_run else row).assign(self.grid.take(setting).columns)
         return replace(table, origin=None) if self.grid.columns else table
 
 

@@ -137,7 +137,7 @@ def _slope(predictor: Predictor, averager: Averager, cells: slice, name: str) ->
                 f"The slope in {name!r} is undefined where its term is not smooth, such as sqrt at zero. "
                 f"Ask for a contrast instead: variables={{{name!r}: (low, high)}}."
             ) from error
-        return exact.sums(above, own, weights / (high - low)) - exact.sums(below, own, weights / (high - low))
+        return exact.differences(above, below, own, weights / (high - low))
 
     return averager.average(lambda own: partial(summand, own), replace(predictor, work=0), cells)
 

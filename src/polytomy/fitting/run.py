@@ -10,7 +10,7 @@ from polytomy.engine.devices import namespace
 from polytomy.engine.diagnostics import Diagnostics, diagnose, within_copies
 from polytomy.engine.samplers import sampling
 from polytomy.engine.samplers.base import Sampler
-from polytomy.engine.samplers.sampling import Progress, Sampled, Together
+from polytomy.engine.samplers.sampling import Sampled, Together
 from polytomy.engine.target import Target
 from polytomy.errors import plural
 from polytomy.fitting import correction, group_weights, identification
@@ -26,6 +26,7 @@ from polytomy.model.node_model import NodeModel
 from polytomy.parallel import parallel_map, single_threaded_blas
 from polytomy.posterior.coefficients import node_parts
 from polytomy.posterior.posterior import Posterior
+from polytomy.progress import Progress
 from polytomy.rows.cells import Cells
 from polytomy.rows.partitions import Partitions
 from polytomy.rows.preparation import Prepared

@@ -1,10 +1,13 @@
 """The one path from draws to probabilities, for every tree, in tiles that fit the cache."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields, replace
-from functools import cached_property
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass, fields
+from functools import cached_property, wraps
 from types import ModuleType
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -23,6 +26,9 @@ from polytomy.posterior.posterior import Posterior
 from polytomy.posterior.stack import StackedDesign
 
 _WORTH_FLOAT32 = 2e8  # rows * draws * categories
+_card = threading.Lock()
+
+Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,17 @@ def along_paths(tree: Tree, logits: Array, safe: bool = False) -> tuple[Array, l
             else:
                 reaching[branch] = reached
     return probabilities, shares
+
+
+def _taking_turns(method: Method) -> Method:
+    """Threads may build their rows side by side, but each one's tiles would fill a card."""
+
+    @wraps(method)
+    def in_turn(self: "Predictor", *arguments: Any) -> Any:
+        with nullcontext() if self.posterior.device == "cpu" else _card:
+            return method(self, *arguments)
+
+    return cast(Method, in_turn)
 
 
 @dataclass(frozen=True)
@@ -104,7 +121,7 @@ class Predictor:
     def centred(self) -> "Predictor":
         """With the posterior mean once for each of a survey design's resamples."""
         assert self.posterior.multipliers is not None
-        return replace(self, posterior=self.posterior.at_mean(len(self.posterior.multipliers)))
+        return Predictor(self.posterior.at_mean(len(self.posterior.multipliers)), self.work, self.new_levels)
 
     @cached_property
     def _stack(self) -> StackedDesign:
@@ -133,6 +150,7 @@ class Predictor:
                 coefficients = touched[:, :, draws].reshape(len(touched), -1)
                 yield span, draws, linear_predictors(coefficients, matrix, logits), bound
 
+    @_taking_turns
     def by_row(self, rows: DesignRows) -> np.ndarray:
         """(rows, categories, draws)."""
         result: np.ndarray = np.empty((len(rows), len(self.model.categories), self.count), self.dtype)
@@ -140,6 +158,7 @@ class Predictor:
             result[tile.rows, :, tile.draws] = to_host(tile.probabilities).transpose(2, 0, 1)
         return result
 
+    @_taking_turns
     def of_outcomes(self, rows: DesignRows, outcomes: np.ndarray) -> np.ndarray:
         """(rows, draws): the probability of one category for each row."""
         result: np.ndarray = np.empty((len(rows), self.count), self.dtype)
@@ -148,6 +167,7 @@ class Predictor:
             result[tile.rows, tile.draws] = to_host(tile.probabilities)[own, :, np.arange(len(own))]
         return result
 
+    @_taking_turns
     def means(self, rows: DesignRows) -> np.ndarray:
         """(rows, categories)."""
         total = np.zeros((len(rows), len(self.model.categories)))
@@ -156,6 +176,7 @@ class Predictor:
             total[tile.rows] += to_host(ones @ tile.probabilities).T
         return total / self.count
 
+    @_taking_turns
     def sums(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """(cells, categories, draws): weighted sums over rows, whose cells run upwards from zero.
 
@@ -172,6 +193,11 @@ class Predictor:
             total[held, :, tile.draws] += to_host(part).reshape(len(part), total.shape[1], -1)
         return total
 
+    def differences(self, above: DesignRows, below: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """The `sums` of some rows less those of the same rows, changed a little."""
+        return Predictor.sums(self, above, cells, weights) - Predictor.sums(self, below, cells, weights)
+
+    @_taking_turns
     def moved(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, moves: Sequence[Move]) -> np.ndarray:
         """(cells, moves, categories, draws): weighted sums of the change in probability that each move makes."""
         tree, xp = self.model.tree, self.xp
@@ -180,7 +206,7 @@ class Predictor:
         parts = [[xp.asarray(array, self.dtype) for array in (own.distances, own.slopes, own.signs)] for own in moves]
         for span, draws, odds, bound in self._log_odds(rows):
             held, summing = self._summing(cells[span], weights[..., span])
-            safe = min(bound, float(abs(odds).max())) + reach < SAFE_LOG_ODDS
+            safe = xp is np and min(bound, abs(odds).max()) + reach < SAFE_LOG_ODDS
             observed = along_paths(tree, odds.copy(), safe)[0]
             for place, (distances, slopes, signs) in enumerate(parts):
                 shifted = odds + slopes[0, :, draws, None] * distances[0, span]
@@ -201,6 +227,7 @@ class Predictor:
         """Apply the weights that no one matrix can, as they differ by draw."""
         return values if weights.ndim == 1 else values * self.xp.asarray(weights[draws, rows], self.dtype)
 
+    @_taking_turns
     def sensitivities(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """(cells, categories * logits, draws): weighted sums of each probability's derivative in each logit."""
         forks, size = self.model.tree.forks, len(self.model.categories)

@@ -5,11 +5,11 @@ import warnings
 from dataclasses import replace
 
 from polytomy.atomic import PathLike, check_place
-from polytomy.engine.samplers.sampling import Progress
 from polytomy.errors import PolytomyError, require
 from polytomy.fitting.options import Options
 from polytomy.fitting.result import Fitted
 from polytomy.fitting.run import infer
+from polytomy.progress import Progress
 from polytomy.rows.preparation import Prepared
 from polytomy.storage import netcdf
 from polytomy.storage.schema import describe_rows

@@ -10,12 +10,12 @@ import numpy as np
 from polytomy.engine.blocks import make_blocks
 from polytomy.engine.evidence import Problems, importance_sample, laplace
 from polytomy.engine.families.softmax import Softmax, SoftmaxLikelihood
-from polytomy.engine.samplers.sampling import Progress
 from polytomy.engine.stores import LocalStore
 from polytomy.model.model import Model
 from polytomy.model.node_model import NodeModel
 from polytomy.model.tree import Branch, Fork
 from polytomy.parallel import parallel_map, spans
+from polytomy.progress import Progress
 from polytomy.rows.cells import Cells
 from polytomy.rows.sample import Sample
 

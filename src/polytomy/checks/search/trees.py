@@ -10,12 +10,12 @@ import pandas as pd
 from polytomy.checks.search.climbing import climb
 from polytomy.checks.search.forest import Forest, splits_of
 from polytomy.checks.search.scores import Scores, Split, members
-from polytomy.engine.samplers.sampling import Progress
 from polytomy.errors import PolytomyError
 from polytomy.model import limits
 from polytomy.model.specification import Specification
 from polytomy.model.tree import Branch
 from polytomy.parallel import single_threaded_blas
+from polytomy.progress import Progress
 from polytomy.rows.imputed import is_listed
 from polytomy.rows.partitions import refuse_with_dask
 from polytomy.rows.preparation import prepare

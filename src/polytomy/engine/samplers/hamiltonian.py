@@ -72,7 +72,7 @@ class Hamiltonian:
         steps = min(max(int(length / self.step + self.rng.random()), 1), self.most_steps)
         angle = min(length / steps, 1.5 * self.step) * (0.85 + 0.3 * jitter)
         angle = np.where(lottery < self.short_share, _SHORT_STEP * angle, angle)
-        cosine, sine, kick = self.xp.asarray([np.cos(angle), np.sin(angle), np.tan(angle / 2)])
+        cosine, sine, kick = self.xp.asarray(np.array([np.cos(angle), np.sin(angle), np.tan(angle / 2)]))
 
         white, held = state.white[:, :moving], None if moving is None else state.white[:, moving:]
         momentum = self.xp.asarray(self.rng.standard_normal(white.shape))

@@ -13,6 +13,7 @@ from polytomy.engine.samplers.learned_scales import LearnedScalesSampler
 from polytomy.engine.samplers.levelwise import LevelwiseSampler, suits
 from polytomy.engine.tall.route import cheapest
 from polytomy.engine.target import Target
+from polytomy.progress import Progress
 
 LEAST_LENGTH = 250  # shorter chains fail the R-hat limit by noise alone
 _LEAST_POOLED_LENGTH = 160  # that noise shrinks as the chains grow in number
@@ -21,14 +22,6 @@ _MOST_KEPT = 4  # times the first length; longer runs are thinned
 _WORTH_ADAPTING, _WORTH_RESTARTING = 1.8, 4.0  # how many times too few the effective draws are
 _MOST_ADAPTATIONS = 4  # tuning must end, for the chains to keep their distribution
 _MOST_ELEMENTS = 30_000_000
-
-
-class Progress:
-    """Hears of work planned and done. This one shows nothing."""
-
-    def plan(self, amount: float) -> None: ...
-
-    def advance(self, amount: float) -> None: ...
 
 
 def chain_shape(draws: int, most_chains: int = USUAL_CHAINS, copies: int = 1) -> tuple[int, int]:

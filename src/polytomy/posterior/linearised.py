@@ -1,0 +1,89 @@
+"""Sums over many rows to the first order in the coefficients, and how much each row strays from that."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from polytomy.engine.blocks import CACHE_ELEMENTS
+from polytomy.engine.design_rows import DesignRows
+from polytomy.engine.matrices import Matrix, linear_predictors
+from polytomy.parallel import spans
+
+RowFunction = Callable[[np.ndarray], np.ndarray]  # (logits, points, rows), which it may overwrite, to (outputs, ...)
+
+_PROBES = 6  # draws, each with its mirror image in the mean
+_NUDGE = 0.01  # of a logit. A slope need only be close, as the sample makes up the difference
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Coefficients (columns, logits, draws), with their mean and a few draws around it."""
+
+    draws: np.ndarray
+    mean: np.ndarray  # (columns, logits)
+    probes: np.ndarray  # (columns, logits * points): the mean, then the probes, then their images
+
+    @classmethod
+    def of(cls, draws: np.ndarray) -> "Spread":
+        mean = draws.mean(axis=2, dtype=float, keepdims=True).astype(draws.dtype)
+        probes = draws[..., np.linspace(0, draws.shape[2] - 1, _PROBES).astype(int)]
+        return cls(
+            draws, mean[..., 0], np.concatenate([mean, probes, 2 * mean - probes], axis=2).reshape(len(draws), -1)
+        )
+
+
+@dataclass(frozen=True)
+class LogOdds:
+    """Of some rows, as a sum of designs times their coefficients."""
+
+    designs: tuple[DesignRows, ...]
+    coefficients: tuple[Spread, ...]
+
+    def take(self, rows: slice | np.ndarray) -> "LogOdds":
+        return replace(self, designs=tuple(own.take(rows) for own in self.designs))
+
+    def strays(self, function: RowFunction, weights: np.ndarray) -> np.ndarray:
+        """(rows,): how far each row's weighted term bends away from a line, in sds of the sum, at its worst output."""
+        bends, sums = [], 0.0
+        for span, parts in self._tiles((1 + 2 * _PROBES) * (self._logits + 1)):
+            values = function(self._at([own.probes for own in self.coefficients], parts))
+            values[:, 1:] -= values[:, :1]
+            sums = sums + (values[:, 1:] @ weights[span].astype(values.dtype)).astype(float)
+            even = values[:, 1 : 1 + _PROBES] + values[:, 1 + _PROBES :]
+            bends.append(np.einsum("opr,opr->or", even, even))
+        variances = np.maximum(np.var(sums, axis=1), 1e-30)
+        return weights * np.sqrt((np.hstack(bends) / variances[:, None]).max(axis=0) / (4 * _PROBES))
+
+    def linear_sum(self, function: RowFunction, weights: np.ndarray, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+        """The weighted sum at the mean (outputs, 1), and each draw's first-order change in it (outputs, draws)."""
+        logits, level = self._logits, np.zeros((outputs, 1))
+        nudges = (_NUDGE * np.eye(logits, logits + 1, 1)[..., None]).astype(self.coefficients[0].mean.dtype)
+        gradients = [np.zeros((len(own.mean), outputs * logits)) for own in self.coefficients]
+        for span, parts in self._tiles((logits + 1) * outputs):
+            values = function(self._at([own.mean for own in self.coefficients], parts) + nudges)
+            level += (values[:, 0] @ weights[span])[:, None]
+            slopes = values[:, 1:] - values[:, :1]
+            slopes *= (weights[span] / _NUDGE).astype(slopes.dtype)
+            for gradient, (columns, matrix) in zip(gradients, parts):
+                gradient[columns] += matrix @ slopes.reshape(outputs * logits, -1).T
+        change = 0.0
+        for gradient, own in zip(gradients, self.coefficients):
+            flat = gradient.reshape(-1, outputs, logits).swapaxes(0, 1).reshape(outputs, -1).astype(own.mean.dtype)
+            change = change + flat @ own.draws.reshape(flat.shape[1], -1) - (flat @ own.mean.ravel())[:, None]
+        return level, np.asarray(change)
+
+    @property
+    def _logits(self) -> int:
+        return self.coefficients[0].mean.shape[1]
+
+    def _tiles(self, elements_a_row: int) -> Iterator[tuple[slice, list[tuple[slice | np.ndarray, Matrix]]]]:
+        dtype = self.coefficients[0].mean.dtype.type
+        for span in spans(len(self.designs[0]), max(2 * CACHE_ELEMENTS // elements_a_row, 64)):
+            yield span, [own.take(span).compact(dtype) for own in self.designs]
+
+    def _at(self, tables: list[np.ndarray], parts: list[tuple[slice | np.ndarray, Matrix]]) -> np.ndarray:
+        first, *others = (linear_predictors(own[at], matrix, self._logits) for own, (at, matrix) in zip(tables, parts))
+        for own in others:
+            first += own
+        return first

@@ -1,0 +1,131 @@
+"""Sums over many rows, in which every row meets the posterior mean and only a sample meets every draw.
+
+All the rows give the sum to the first order in the coefficients. The sample estimates what that leaves out, without
+bias. A few probing draws on every row measure how far each one strays, and its chance of being sampled is in proportion
+to that: so rare levels are taken whole, and where the posterior is wide so are all the rows.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from polytomy.engine.design_rows import DesignRows
+from polytomy.posterior.linearised import LogOdds, RowFunction, Spread
+from polytomy.posterior.predictor import Move, Predictor, along_paths
+
+TOLERANCE = 0.008  # the sd of a draw's added error, in posterior sds: half the Monte Carlo error of 4,000 draws
+LEAST_ROWS = 2000  # of a cell
+_LEAST_SAMPLED = 64  # rows, by weight alone
+_MOST_SAMPLED = 0.6  # of the rows, past which all are as cheap
+_TINY = 0.25  # a draw's probability, over that at the mean
+
+Exact = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (rows, their weights) -> (cells, outputs, draws)
+Sides = Sequence[tuple[float, LogOdds]]  # each with its sign
+
+
+@dataclass(frozen=True)
+class Subsampled(Predictor):
+    """On the CPU, for weights that all draws share."""
+
+    def sums(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        def exact(chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+            return Predictor.sums(self, rows.take(chosen), cells[chosen], own)
+
+        return self._estimate(exact, self._probabilities, [(1, self._log_odds_of(rows))], cells, weights, positive=True)
+
+    def differences(self, above: DesignRows, below: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        def exact(chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+            return Predictor.differences(self, above.take(chosen), below.take(chosen), cells[chosen], own)
+
+        sides = [(1, self._log_odds_of(above)), (-1, self._log_odds_of(below))]
+        return self._estimate(exact, self._probabilities, sides, cells, weights)
+
+    def sensitivities(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        def exact(chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+            return Predictor.sensitivities(self, rows.take(chosen), cells[chosen], own)
+
+        return self._estimate(exact, self._derivatives, [(1, self._log_odds_of(rows))], cells, weights)
+
+    def moved(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, moves: Sequence[Move]) -> np.ndarray:
+        if np.bincount(cells).max() < LEAST_ROWS:
+            return Predictor.moved(self, rows, cells, weights, moves)
+        return np.stack([self._moved(rows, cells, weights, own) for own in moves], axis=1)
+
+    def _moved(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, move: Move) -> np.ndarray:
+        def exact(chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+            unsigned = Move(move.distances[:, chosen], move.slopes, np.ones(len(chosen)))
+            return Predictor.moved(self, rows.take(chosen), cells[chosen], own, [unsigned])[:, 0]
+
+        distances = DesignRows(move.distances, rows.slots[:0], rows.values[:0])
+        shifted = LogOdds((rows, distances), (self._spread, Spread.of(move.slopes.astype(self.dtype))))
+        sides = [(1, shifted), (-1, self._log_odds_of(rows))]
+        return self._estimate(exact, self._probabilities, sides, cells, weights * move.signs)
+
+    def _estimate(
+        self,
+        exact: Exact,
+        function: RowFunction,
+        sides: Sides,
+        cells: np.ndarray,
+        weights: np.ndarray,
+        positive: bool = False,
+    ) -> np.ndarray:
+        """`exact` and the sum of `function` over the sides must be the same thing."""
+        runs = [slice(*ends) for ends in pairwise([0, *(np.flatnonzero(np.diff(cells)) + 1), len(cells)])]
+        inflations, sampled = np.ones(len(cells)), []
+        for run in (run for run in runs if run.stop - run.start >= LEAST_ROWS):
+            chances = self._chances([own.take(run) for _, own in sides], abs(weights[run]))
+            if chances.mean() < _MOST_SAMPLED:
+                inflations[run] = (np.random.default_rng(0).random(len(chances)) < chances) / chances
+                sampled.append(run)
+        chosen = np.flatnonzero(inflations)
+        found = exact(chosen, (weights * inflations)[chosen])
+        for run in sampled:
+            own, some = found[cells[run.start]], run.start + np.flatnonzero(inflations[run])
+            level, change = _linear_sum(function, sides, run, weights, len(own))
+            sample_level, sample_change = _linear_sum(function, sides, some, weights * inflations, len(own))
+            estimate = own + (level - sample_level) + (change - sample_change)
+            if positive and (is_tiny := (own < _TINY * sample_level) | (estimate <= 0)).any():
+                # Such a draw would drown in an added correction, or fall below zero.
+                estimate = np.where(is_tiny, own * level / sample_level, estimate)
+                estimate *= weights[run].sum() / estimate.sum(axis=0)
+            own[...] = estimate
+        return found
+
+    def _chances(self, sides: Sequence[LogOdds], weights: np.ndarray) -> np.ndarray:
+        """With chances in proportion to the strays, the error's variance is their sum squared over the rows taken."""
+        strays = np.max([own.strays(self._probabilities, weights) for own in sides], axis=0)
+        chances = strays * (strays.sum() / TOLERANCE**2) + weights * (_LEAST_SAMPLED / weights.sum())
+        return np.fmin(chances, 1).clip(np.finfo(float).tiny)
+
+    def _probabilities(self, logits: np.ndarray) -> np.ndarray:
+        return along_paths(self.model.tree, logits)[0]
+
+    def _derivatives(self, logits: np.ndarray) -> np.ndarray:
+        """Of each probability in each logit: (categories * logits, points, rows)."""
+        tree, size = self.model.tree, len(self.model.categories)
+        result = np.zeros((size, *logits.shape), logits.dtype)
+        probabilities, by_node = along_paths(tree, logits)
+        for fork, shares in zip(tree.forks, by_node):
+            for category in fork.categories:
+                scores = shares.scores(np.full(logits.shape[2], fork.branch_of(size)[category]))
+                np.multiply(scores, probabilities[category], out=result[category, fork.logits])
+        return result.reshape(-1, *logits.shape[1:])
+
+    def _log_odds_of(self, rows: DesignRows) -> LogOdds:
+        return LogOdds((rows,), (self._spread,))
+
+    @cached_property
+    def _spread(self) -> Spread:
+        return Spread.of(self.coefficients)
+
+
+def _linear_sum(
+    function: RowFunction, sides: Sides, rows: slice | np.ndarray, weights: np.ndarray, outputs: int
+) -> tuple[np.ndarray, np.ndarray]:
+    parts = [own.take(rows).linear_sum(function, sign * weights[rows], outputs) for sign, own in sides]
+    level, change = (np.sum(own, axis=0) for own in zip(*parts))
+    return level, change

@@ -1,0 +1,78 @@
+"""Averages over many rows, from all of them once and a sample for every draw, against the same from every pair."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from helpers import SCALE, grouped_frame, ordered_frame, survey_frame
+
+import polytomy
+from polytomy import Node, Survey
+from polytomy.answers import averaging
+from polytomy.posterior.predictor import Predictor
+
+ROWS, DRAWS = 20_000, 1000
+DATA = survey_frame(ROWS).assign(w=np.random.default_rng(0).lognormal(0, 1, ROWS))
+DATA["rare"] = 1.0 * DATA.index.isin(DATA.index[DATA.y != "b"][:12])
+DATA["g"] = DATA.g.where(DATA.index % 700 > 0, "few")
+
+
+@cache
+def fitted(name):
+    formula, data, options = {
+        "flat": ("y ~ x * g + poly(age, 2) + sex + rare", DATA, {}),
+        "tree": ("y ~ x + age + sex", DATA, {"tree": ["a", Node(["b", "c"], without="age")]}),
+        "scale": ("y ~ x + age + each(sex)", ordered_frame(ROWS), {"ordered": SCALE}),
+        "survey": ("y ~ x + age", DATA, {"survey": Survey("w")}),
+        "groups": ("y ~ x + (1 | g)", grouped_frame(ROWS, 8, 0.5), {}),
+    }[name]
+    return polytomy.fit(formula, data, draws=DRAWS, **options)
+
+
+QUESTIONS = {
+    "slopes and contrasts": ("flat", lambda fit: fit.effects(["x", "age", "sex"])),
+    "a rare indicator": ("flat", lambda fit: fit.effects("rare")),
+    "its risk ratio": ("flat", lambda fit: fit.effects("rare", scale="ratio")),
+    "a small group": ("flat", lambda fit: fit.predict(by="g")),
+    "a grid": ("flat", lambda fit: fit.predict(at={"age": [25, 80]}, by="sex")),
+    "uneven weights": ("flat", lambda fit: fit.predict(DATA, weights="w")),
+    "two close scenarios": (
+        "flat",
+        lambda fit: fit.predict(DATA.assign(x=DATA.x + 0.2), by=[]) - fit.predict(DATA, by=[]),
+    ),
+    "a tree": ("tree", lambda fit: fit.effects()),
+    "a scale": ("scale", lambda fit: fit.effects()),
+    "a crossover": ("scale", lambda fit: fit.crossover("age", ("Poor", "Great"))),
+    "a survey": ("survey", lambda fit: fit.effects()),
+    "groups": ("groups", lambda fit: fit.effects("x")),
+}
+
+
+@pytest.mark.parametrize("name", QUESTIONS)
+def test_the_added_error_is_under_monte_carlo_error(name, monkeypatch):
+    model, ask = QUESTIONS[name]
+    fit, met, log_odds = fitted(model), [], Predictor._log_odds
+
+    def counted(self, rows):
+        met.append(len(rows) * self.count)
+        return log_odds(self, rows)
+
+    monkeypatch.setattr(Predictor, "_log_odds", counted)
+    monkeypatch.setattr(averaging, "WORTH_SAMPLING", np.inf)
+    exact, work = ask(fit).draws(), sum(met)
+    met.clear()
+    monkeypatch.setattr(averaging, "WORTH_SAMPLING", 0)
+    quick = ask(fit).draws()
+    if "ratio" in name:
+        exact, quick = np.log(exact), np.log(quick)
+    errors = np.sqrt(((quick - exact) ** 2).mean(axis=(0, 1))) / exact.std(axis=(0, 1))
+    assert errors.max() < 1 / np.sqrt(DRAWS)
+    # Set to one, that indicator leaves every row so uncertain that no sample of so few would do.
+    assert sum(met) == work if name == "a rare indicator" else sum(met) < 0.7 * work
+
+
+def test_tiny_shares_stay_positive_and_all_add_up(monkeypatch):
+    monkeypatch.setattr(averaging, "WORTH_SAMPLING", 0)
+    draws = fitted("flat").predict(at={"rare": 1}).draws()
+    assert 0 < draws.min() < 1e-3
+    assert draws.sum(axis=2) == pytest.approx(1, abs=1e-5)
