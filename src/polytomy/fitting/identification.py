@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from polytomy.data.labels import spelt
 from polytomy.data.table import Marginal, as_labels
 from polytomy.engine.mode import Mode, find_mode
 from polytomy.engine.samplers.base import Sampler
@@ -21,6 +22,8 @@ _UNBOUNDED_SD = 25.0  # in log odds per standard deviation
 _WIDENED = 3.0  # times the sd under the fit's own prior
 _SUSPECT_SHARE = 0.01  # of the precision in some direction, that comes from the prior
 _FAR_FROM_ZERO = 300  # sds
+_MANY_LEVELS, _MOST_EMPTY = 30, 400  # of a factor, and of its cells
+_PLAINLY = 0.7  # of an id's levels have one category
 _MOST_PROBED = 700  # parameters; the probe costs a dozen factorisations
 
 
@@ -32,13 +35,30 @@ def empty_cells(model: Model, marginal: Marginal) -> list[str]:
             continue
         table, weights = marginal([name, model.outcome])
         level, shape = as_labels(table[name]).codes_in(tuple(levels)), (len(model.categories), len(levels))
-        empty = np.argwhere(_unbounded_cells(model, name, crosstab(model.outcomes(table), level, weights, shape)).T)
+        counts = crosstab(model.outcomes(table), level, weights, shape)
+        empty = np.argwhere(_unbounded_cells(model, name, counts).T)
         if len(empty):
+            _refuse_id(model, name, counts, len(empty))
             cells = "; ".join(f"{levels[level]!r} never has {model.categories[k]!r}" for level, k in empty[:4])
             _refuse_unbounded_offset(model, name, cells)
             more = f"; and {len(empty) - 4:,} more" if len(empty) > 4 else ""
             notes.append(f"Empty cells in {name!r}: {cells}{more}. Only the prior keeps such odds from zero.")
+            if len(empty) >= len(levels) >= _MANY_LEVELS:
+                notes[-1] += f" With so many thin levels, a group term would serve better: (1 | {spelt(name)})."
     return notes
+
+
+def _refuse_id(model: Model, name: str, counts: np.ndarray, empty: int) -> None:
+    """Hundreds of coefficients that only the prior holds take minutes to sample, and say nothing."""
+    levels, pure = counts.shape[1], int((np.count_nonzero(counts, axis=0) == 1).sum())
+    is_insisted = any(factor.bare == name and factor.coding == "C" for factor in model.formula.factors)
+    if levels > _MANY_LEVELS and pure >= _PLAINLY * levels and empty > _MOST_EMPTY and not is_insisted:
+        raise PolytomyError(
+            f"{name!r} looks like an id: {'each' if pure == levels else f'{pure:,}'} of its {levels:,} levels "
+            f"{'has' if pure == levels else 'have'} only one category of {model.outcome!r}, so only the prior would "
+            f"hold their coefficients. Make it a group term, (1 | {spelt(name)}), or leave it out. To fit it as it is, "
+            f"slowly, write C({spelt(name)})."
+        )
 
 
 def _unbounded_cells(model: Model, name: str, counts: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ class Options:
     draws: int = 4000
     seed: int = 0
     device: str = "cpu"
+    is_refit: bool = False  # whose draws serve only for a few means, and so may come from many brief chains
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "draws", whole_number("draws", self.draws, 1, limits.DRAWS))

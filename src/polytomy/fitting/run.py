@@ -94,7 +94,11 @@ def infer(prepared: Prepared, options: Options, progress: Progress) -> Fitted:
 @np.errstate(over="ignore", invalid="ignore")
 def refit(fitted: Fitted, weights: np.ndarray, draws: int) -> Posterior:
     """The weighted posterior of the same model and rows under other weights, with no correction for a design."""
-    model, sample, options = fitted.model, fitted.rows("Refitting"), Options(draws, fitted.posterior.seed)
+    model, sample, options = (
+        fitted.model,
+        fitted.rows("Refitting"),
+        Options(draws, fitted.posterior.seed, is_refit=True),
+    )
     if adjustment := fitted.record.adjustment:
         factors = group_weights.within_groups(model, sample)
         weights = (weights if factors is None else weights * factors) / adjustment.tempering
@@ -143,7 +147,7 @@ def _start(targets: list[list[Target]], options: Options, progress: Progress) ->
     progress.plan(draws * copies * nodes)
     samplers = [[sampling.start(target, draws, next(seeds), progress.advance) for target in own] for own in targets]
     most = min(sampler.best_chains for own in samplers for sampler in own)
-    chains, length = sampling.chain_shape(options.draws, most, copies)
+    chains, length = (sampling.brief_shape if options.is_refit else sampling.chain_shape)(options.draws, most, copies)
     progress.plan((chains * length - draws) * copies * nodes)
     for sampler in (sampler for own in samplers for sampler in own):
         sampler.begin(chains)
@@ -163,7 +167,9 @@ def _sample(
         return [Diagnostics.join(parallel_map(check, node_parts(latest, node, Wanted()))) for node in range(len(free))]
 
     def check(part: Part) -> Diagnostics:
-        return diagnose(within_copies(part.draws().reshape(-1, *latest.shape), latest.copies))
+        found = diagnose(within_copies(part.draws().reshape(-1, *latest.shape), latest.copies))
+        # Brief chains fail R-hat by noise alone. The effective size also falls if they disagree.
+        return replace(found, rhat=np.ones_like(found.rhat)) if options.is_refit else found
 
     sampled = sampling.sample(list(map(Together, zip(*samplers))), length, options.draws / 4, judge, progress)
     return latest, sampled

@@ -121,5 +121,6 @@ class FixedScalesSampler(Sampler):
         whitening = Whitening.of(self.target.curvature(self._few(draws)), self.target.prior.typical)
         gaussian, white, widest = refit(draws, whitening.dense[0])
         self._adopt(gaussian)
-        self._hamiltonian.turn = QUARTER_TURN * min(widest, 4.0)
+        # Between what suits the widest direction and the rest, which a half turn would only reflect.
+        self._hamiltonian.turn = QUARTER_TURN * np.sqrt(min(widest, 9.0))
         self._state = self._evaluate(self._xp.asarray(white[-self._chains :]))

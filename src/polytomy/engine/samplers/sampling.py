@@ -17,6 +17,7 @@ from polytomy.progress import Progress
 
 LEAST_LENGTH = 250  # shorter chains fail the R-hat limit by noise alone
 _LEAST_POOLED_LENGTH = 160  # that noise shrinks as the chains grow in number
+_BRIEF_LENGTH = 62
 MOST_RUNS = 64  # the bound: a node runs at most this many times its first length
 _MOST_KEPT = 4  # times the first length; longer runs are thinned
 _WORTH_ADAPTING, _WORTH_RESTARTING = 1.8, 4.0  # how many times too few the effective draws are
@@ -29,6 +30,12 @@ def chain_shape(draws: int, most_chains: int = USUAL_CHAINS, copies: int = 1) ->
     chains = min(max(draws * max(most_chains // USUAL_CHAINS, 1) // (LEAST_LENGTH * copies), 4), most_chains)
     length = max(-(-draws // (chains * copies)), LEAST_LENGTH if chains * copies < 32 else _LEAST_POOLED_LENGTH)
     return chains, length + length % 2
+
+
+def brief_shape(draws: int, most_chains: int, copies: int) -> tuple[int, int]:
+    """The same, with chains as short as an effective size can be judged from."""
+    chains = min(max(draws // (_BRIEF_LENGTH * copies), 4), most_chains)
+    return chains, max(-(-draws // (2 * chains * copies)) * 2, _BRIEF_LENGTH)
 
 
 def start(target: Target, draws: int, seed: np.random.SeedSequence, tick: Tick) -> Sampler:
