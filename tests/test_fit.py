@@ -10,7 +10,7 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import assert_same_posterior, named_draws, survey_frame
+from helpers import assert_same_posterior, learned, named_draws, survey_frame
 from scipy.optimize import minimize
 from scipy.special import log_expit
 
@@ -18,6 +18,7 @@ import polytomy
 from polytomy import PolytomyError, Prior
 from polytomy.display import progress
 from polytomy.engine.samplers import sampling
+from polytomy.fitting.identification import empty_cells
 
 DATA = survey_frame()
 
@@ -243,6 +244,17 @@ def test_later_edits_of_the_data_change_nothing():
     data.loc[:, "x"] = 0.0
     assert np.array_equal(fit.predict().mean(), before)
     assert np.array_equal(pickle.loads(pickle.dumps(fit)).predict().mean(), before)
+
+
+def test_an_id_that_settles_the_outcome_is_refused_with_what_to_write():
+    country = np.arange(1200) % 120
+    data = pd.DataFrame({"region": country % 5, "home country": [f"c{own}" for own in country], "x": country / 7})
+    with pytest.raises(PolytomyError, match=r"each of its 120 levels.*\(1 \| `home country`\).*C\(`home country`\)"):
+        polytomy.fit("region ~ `home country`", data)
+    for formula, rows in [("region ~ C(`home country`)", data), ("region ~ `home country`", data[country < 40])]:
+        model, sample = learned(formula, rows)
+        (note,) = empty_cells(model, sample.marginal)
+        assert "a group term would serve better: (1 | `home country`)" in note
 
 
 def test_progress_shows_only_where_wanted(monkeypatch, capsys):

@@ -10,7 +10,7 @@ from polytomy.engine.priors.joint import NormalPrior
 from polytomy.engine.target import Target
 from polytomy.engine.whitening import Whitening
 
-_MOST_STEPS = 200
+_MOST_STEPS = 60  # more are never needed, unless rounding keeps the tolerance out of reach
 
 
 def climb(

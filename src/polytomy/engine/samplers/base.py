@@ -54,13 +54,17 @@ class Sampler(ABC):
     def _moves(self) -> str: ...
 
     def run(self, length: int) -> Run:
-        earlier = int(self._hamiltonian.divergences)
+        earlier = self._divergences
         draws = self._xp.empty((self._chains, length, self.target.size + len(self.target.prior.typical_scales)))
         for index in range(length):
             self._move()
             draws[:, index] = self._draw()
             self._tick(self._chains)
-        return Run(to_host(draws), True, int(self._hamiltonian.divergences) - earlier)
+        return Run(to_host(draws), True, self._divergences - earlier)
+
+    @property
+    def _divergences(self) -> int:
+        return int(self._hamiltonian.divergences)
 
     def adapt_again(self, draws: np.ndarray) -> None:
         """Warm-up can miss a long tail or a stiff corner that these later draws (count, width) have met."""

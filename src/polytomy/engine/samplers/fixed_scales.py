@@ -122,5 +122,5 @@ class FixedScalesSampler(Sampler):
         gaussian, white, widest = refit(draws, whitening.dense[0])
         self._adopt(gaussian)
         # Between what suits the widest direction and the rest, which a half turn would only reflect.
-        self._hamiltonian.turn = QUARTER_TURN * np.sqrt(min(widest, 9.0))
+        self._hamiltonian.turn = QUARTER_TURN * min(max(np.sqrt(widest), 0.8 * widest), 4.0)
         self._state = self._evaluate(self._xp.asarray(white[-self._chains :]))

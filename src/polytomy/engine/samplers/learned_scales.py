@@ -13,7 +13,7 @@ import numpy as np
 from polytomy.engine.curvature import Curvature
 from polytomy.engine.mode import Mode, find_mode
 from polytomy.engine.samplers.base import Sampler, Tick
-from polytomy.engine.samplers.hamiltonian import Hamiltonian, State
+from polytomy.engine.samplers.hamiltonian import QUARTER_TURN, Hamiltonian, State
 from polytomy.engine.samplers.scale_proposal import Marginals, ScoreProposal
 from polytomy.engine.samplers.stand_in import Frame, StandIn
 from polytomy.engine.target import Target
@@ -100,10 +100,17 @@ class LearnedScalesSampler(Sampler):
         self._expand(positions, self.target.curvature(positions), log_scales.mean(axis=0), self._widths())
         if scales.shape[1] == 1 and self._is_poor:
             self._stand_in = replace(self._stand_in, power=self._best_power(positions, scales))
+        if self._is_poor:
+            white = self._stand_in.whiten(self._stand_in.frame(scales), positions)
+            self._lengthen(QUARTER_TURN * float(np.clip(white.var(axis=0).mean(), 1, 2.5)))
         if not self._is_first:  # those draws still lag behind the stand-in
             self._proposal.refit(self._marginals.scores(log_scales))
         self._is_first = False
         self._reframe(self._frame.scales)
+
+    def _lengthen(self, turn: float) -> None:
+        """Between walls the draws spread further than their curvature says, and take longer to cross."""
+        self._hamiltonian.turn = turn
 
     def _best_power(self, positions: np.ndarray, scales: np.ndarray) -> float:
         """The one under which the density changes most evenly, over these draws, as the scale moves."""

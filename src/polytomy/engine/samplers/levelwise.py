@@ -17,6 +17,7 @@ from polytomy.engine.whitening import joined
 
 LEAST_LEVELS = 60
 _MOST_WITH_THE_SCALES = 64  # leading parameters
+_MANY_STEPS = 1.3
 _LEAST_ACCEPTED = 0.6  # of the moves that take both
 
 
@@ -31,7 +32,7 @@ class LevelwiseSampler(LearnedScalesSampler):
     def __init__(self, target: Target, rng: np.random.Generator, tick: Tick) -> None:
         self._parameters, self._by_level = (
             target.likelihood.parameters,
-            Hamiltonian(rng, acceptance=0.93, short_share=0.12, most_steps=16),
+            Hamiltonian(rng, acceptance=0.93, short_share=0.12, most_steps=32),
         )
         # A few leading parameters are so nearly normal that fresh ones can be proposed with the scales, at no cost.
         self._is_together, self._accepted = self._parameters.leading <= _MOST_WITH_THE_SCALES, 1.0
@@ -47,8 +48,19 @@ class LevelwiseSampler(LearnedScalesSampler):
         super().adapt_again(draws)
 
     def _fits_well(self, window: int, draws: np.ndarray) -> bool:
-        self._is_together &= window < 2 or self._accepted > _LEAST_ACCEPTED
+        self._is_together &= self._accepted > _LEAST_ACCEPTED * min(window / 2, 1)
         return window > 1 and super()._fits_well(window, draws)
+
+    @property
+    def _divergences(self) -> int:
+        return super()._divergences + int(self._by_level.divergences)
+
+    @property
+    def _is_poor(self) -> bool:
+        return super()._is_poor or self._by_level.steps > _MANY_STEPS
+
+    def _lengthen(self, turn: float) -> None:
+        self._by_level.turn = turn
 
     def _room_for_levels(self, chains: int) -> np.ndarray:
         return np.empty((chains, self._parameters.levels))
