@@ -44,13 +44,16 @@ def tall_scale(rows, predictors=20, categories=7, seed=1):
     return data.assign(y=np.searchsorted(np.linspace(-2.5, 2.5, categories - 1), latent))
 
 
-def grouped(rows, levels, sd=0.7, seed=1, balanced=False):
-    """Three categories, one number `x` and one factor `g`."""
+def grouped(rows, levels, sd=0.7, seed=1, balanced=False, others=0):
+    """Three categories, one number `x` and one factor `g`. A factor `h` of so many `others` crosses it."""
     rng = np.random.default_rng(seed)
     group, x = rng.integers(levels, size=rows), rng.standard_normal(rows)
-    group = np.arange(rows) % levels if balanced else group
-    log_odds = x[:, None] * rng.normal(0, 0.5, 3) + rng.normal(0, sd / np.sqrt(2), (levels, 3))[group]
-    return pd.DataFrame({"y": (log_odds + rng.gumbel(size=(rows, 3))).argmax(axis=1), "x": x, "g": group})
+    factors = {"g": np.arange(rows) % levels if balanced else group}
+    log_odds = x[:, None] * rng.normal(0, 0.5, 3) + rng.normal(0, sd / np.sqrt(2), (levels, 3))[factors["g"]]
+    if others:
+        factors["h"] = rng.integers(others, size=rows)
+        log_odds += rng.normal(0, sd / np.sqrt(2), (others, 3))[factors["h"]]
+    return pd.DataFrame({"y": (log_odds + rng.gumbel(size=(rows, 3))).argmax(axis=1), "x": x} | factors)
 
 
 def covered(table, truth):

@@ -45,7 +45,13 @@ def cces(folder):
 def panel(folder):
     data = grouped(10_000, 1000, sd=0.5, balanced=True)
     model = peer.multilevel(data, "y", "x", ["g"], UNSCALED.slopes)
-    return "y ~ x + (1 | g)", data, {"prior": UNSCALED}, model, {"adaptations": BOTH}
+    return (
+        "y ~ x + (1 | g)",
+        data,
+        {"prior": UNSCALED},
+        model,
+        {"adaptations": ("diag",)},
+    )  # low rank is a tenth as fast
 
 
 def scale(data, outcome, order, group=None, **peer_options):

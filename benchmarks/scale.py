@@ -46,6 +46,29 @@ def million(folder):
         )
 
 
+def point_estimate(folder):
+    """The whole posterior and its averages, beside L-BFGS at scikit-learn's defaults on an array that is ready."""
+    from sklearn.linear_model import LogisticRegression
+
+    data, rng = tall(MILLION), np.random.default_rng(0)
+    is_kept = rng.random(MILLION) < 0.003 / (data["y"] == 4).mean()
+    tables = {
+        "20 predictors, K = 5": data,
+        "one category of 0.3%": data.assign(y=data["y"].where((data["y"] != 4) | is_kept, 0)),
+        "an indicator on 30 rows": data.assign(rare=1.0 * data.index.isin(data.index[data["y"] != 1][:30])),
+    }
+    header("1,000,000 rows", "polytomy, s", "scikit-learn, s", "ratio")
+    for label, own in tables.items():
+        features = own.drop(columns="y").to_numpy()
+        theirs = median_seconds(lambda: LogisticRegression().fit(features, own["y"]), 3)  # noqa: B023
+        ours = median_seconds(lambda: polytomy.fit("y ~ .", own), 3)  # noqa: B023
+        row(label, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x")
+        if own is data:
+            fit, at = polytomy.fit("y ~ .", data), {"x0": np.linspace(-2, 2, 8)}
+            ours = median_seconds(lambda: (fit.effects().table(), fit.predict(at=at).table()), 3)  # noqa: B023
+            row("all effects, and `at` 8 values", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}x")
+
+
 def rare(folder):
     """Given the other coefficients, which a million rows pin down, the rare one's posterior is a small integral."""
     data = tall(MILLION)
@@ -68,16 +91,26 @@ def rare(folder):
     row(f"{seconds:.1f}", fit.converged, ours, f"{mean:.2f}, {sd:.2f}")
 
 
-def fit_levels(rows, levels):
-    data = grouped(rows, levels)
-    seconds, fit = timed(lambda: polytomy.fit("y ~ x + (1 | g)", data))
+def fit_levels(rows, levels, others):
+    data = grouped(rows, levels, sd=0.5, others=others)
+    seconds, fit = timed(lambda: polytomy.fit("y ~ x + (1 | g)" + " + (1 | h)" * bool(others), data))
     return f"{seconds:.1f}", fit.converged, f"{peak_gigabytes():.2f}"
 
 
 def levels(folder):
-    header("one group term", "fit, s", "converged", "peak GB")
-    for rows, count in ((25_000, 750), (100_000, 750), (100_000, 3000)):
-        row(f"{rows:,} rows, {count:,} levels", *in_new_process("scale", f"fit_levels({rows}, {count})"))
+    header("group terms, K = 3", "fit, s", "converged", "peak GB")
+    sizes = [(10 * count, count, 0) for count in (1000, 3000, 10_000, 20_000)]
+    for rows, count, others in (*sizes, (100_000, 750, 0), (15_000, 500, 300)):
+        label = f"{rows:,} rows, {count:,} levels" + f" crossed with {others}" * bool(others)
+        row(label, *in_new_process("scale", f"fit_levels({rows}, {count}, {others})"))
+
+
+def learned_slopes(folder):
+    data = pd.read_csv(folder / "large/dna.csv.gz").sample(800, random_state=0)
+    header("800 rows of dna, slopes", "fit, s", "converged")
+    for slopes in (5, "learn"):
+        seconds, fit = timed(lambda: polytomy.fit("Class ~ .", data, prior=polytomy.Prior(slopes=slopes)))  # noqa: B023
+        row(slopes, f"{seconds:.1f}", fit.converged)
 
 
 def poststratify(folder):
@@ -95,16 +128,23 @@ def poststratify(folder):
 
 def on_dask(path):
     import dask.dataframe as dd
-    from distributed import Client, LocalCluster
+    from distributed import Client, LocalCluster, SchedulerPlugin
+
+    class GraphCounter(SchedulerPlugin):
+        count = 0
+
+        def update_graph(self, *arguments, **options):
+            self.count += 1
 
     options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with LocalCluster(**options) as cluster, Client(cluster):
         polytomy.fit("y ~ .", dd.from_pandas(tall(1000), npartitions=2))  # the workers import the package
-        before = peak_gigabytes()
+        before, graphs = peak_gigabytes(), GraphCounter()
+        cluster.scheduler.add_plugin(graphs)
         seconds, fit = timed(lambda: polytomy.fit("y ~ .", dd.read_parquet(path)))
         growth = peak_gigabytes() - before
     fit.save(f"{path}/fit.nc")
-    return seconds, growth
+    return seconds, growth, graphs.count
 
 
 def dask(folder):
@@ -115,10 +155,10 @@ def dask(folder):
     with tempfile.TemporaryDirectory() as path:
         for part in range(4):
             data[part::4].to_parquet(f"{path}/{part}.parquet", index=False)
-        seconds, growth = in_new_process("scale", f"on_dask({path!r})")
+        seconds, growth, trips = in_new_process("scale", f"on_dask({path!r})")
         gap = largest_gap(local, polytomy.load(f"{path}/fit.nc"))
-    header("1,000,000 rows: local, s", "Dask, 2 workers, s", "client's growth, GB", "largest of 84 gaps, in MC errors")
-    row(f"{local_seconds:.1f}", f"{seconds:.1f}", f"{growth:.3f}", gap)
+    header("1,000,000 rows: local, s", "2 workers, s", "trips", "client's growth, GB", "largest gap, in MC errors")
+    row(f"{local_seconds:.1f}", f"{seconds:.1f}", trips, f"{growth:.3f}", gap)
 
 
 def gpu(folder):
@@ -134,7 +174,9 @@ def gpu(folder):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (million, rare, levels, poststratify, dask, gpu)}
+    parts = {
+        part.__name__: part for part in (million, point_estimate, rare, levels, learned_slopes, poststratify, dask, gpu)
+    }
     folder, names = arguments(__doc__, parts)
     for name in names:
         parts[name](folder)

@@ -1,3 +1,4 @@
+import gc
 import os
 import pickle
 import signal
@@ -292,6 +293,7 @@ def test_ctrl_c_stops_a_fit_and_leaves_the_process_usable(monkeypatch):
     from threadpoolctl import threadpool_info
 
     polytomy.fit("y ~ x", DATA)
+    gc.collect()  # Python drops an interrupt that lands in a callback of the collector
     before, timer = threadpool_info(), threading.Timer(0.05, os.kill, (os.getpid(), signal.SIGINT))
     monkeypatch.setattr(progress.ProgressLine, "plan", lambda self, amount: timer.ident or timer.start())
     with pytest.raises(KeyboardInterrupt):

@@ -384,7 +384,8 @@ def test_a_survey_design_gives_the_sandwich():
 def test_unit_weights_change_little_where_the_cuts_order_binds():
     data, formula = polytomy.datasets.anes96().assign(one=1), "party ~ each(conservatism + age + education + income)"
     plain, weighted = (fit(formula, data, ordered=True, survey=own, draws=4000) for own in (None, Survey("one")))
-    for ask in (lambda own: own.predict(by=[]), lambda own: own.coefficients()):
+    # Given as data the rows are fixed, as they are for a plain fit.
+    for ask in (lambda own: own.predict(data, by=[]), lambda own: own.coefficients()):
         one, other = ask(plain).table(), ask(weighted).table()
         assert (abs(other["mean"] - one["mean"]) < 0.15 * one["sd"]).all()
         # The sandwich is robust to a wrong model, so here its variances are up to 1.3 times the plain ones.
