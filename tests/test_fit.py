@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ from polytomy import PolytomyError, Prior
 from polytomy.display import progress
 from polytomy.engine.samplers import sampling
 from polytomy.fitting.identification import empty_cells
+from polytomy.parallel import parallel_map
+from polytomy.progress import stage
 
 DATA = survey_frame()
 
@@ -250,9 +253,21 @@ def test_later_edits_of_the_data_change_nothing():
 def test_an_id_that_settles_the_outcome_is_refused_with_what_to_write():
     country = np.arange(1200) % 120
     data = pd.DataFrame({"region": country % 5, "home country": [f"c{own}" for own in country], "x": country / 7})
-    with pytest.raises(PolytomyError, match=r"each of its 120 levels.*\(1 \| `home country`\).*C\(`home country`\)"):
+    with pytest.raises(PolytomyError, match=r"120 of its 120 levels.*\(1 \| `home country`\).*C\(`home country`\)"):
         polytomy.fit("region ~ `home country`", data)
-    for formula, rows in [("region ~ C(`home country`)", data), ("region ~ `home country`", data[country < 40])]:
+    with pytest.raises(PolytomyError, match="'person' looks like an id.*its 400 levels have about 3 observations each"):
+        polytomy.fit("region ~ person", data.assign(person=[f"p{own // 3}" for own in range(1200)]))
+    players = pd.DataFrame({"league": np.arange(6000) // 5 % 7, "player": [f"p{own // 10}" for own in range(6000)]})
+    with pytest.raises(PolytomyError, match="600 levels leave 3,000 of 4,200 cells"):
+        polytomy.fit("league ~ player", players)
+    rare = pd.DataFrame(
+        {"region": np.arange(9000) % 601 == 0, "home country": [f"c{own % 450}" for own in range(9000)]}
+    )
+    for formula, rows in [
+        ("region ~ C(`home country`)", data),
+        ("region ~ `home country`", data[country < 40]),
+        ("region ~ `home country`", rare),
+    ]:
         model, sample = learned(formula, rows)
         (note,) = empty_cells(model, sample.marginal)
         assert "a group term would serve better: (1 | `home country`)" in note
@@ -263,7 +278,7 @@ def test_progress_shows_only_where_wanted(monkeypatch, capsys):
     polytomy.fit("y ~ x", DATA)
     assert capsys.readouterr().err == ""
     polytomy.fit("y ~ x", DATA, progress=True)
-    assert "Sampling [" in capsys.readouterr().err
+    assert "\rSampling " in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -275,6 +290,7 @@ def test_progress_shows_only_where_wanted(monkeypatch, capsys):
         ("Summarising", lambda fit: fit.predict().table()),
         ("Scoring", lambda fit: fit.loo()),
         ("Checking", lambda fit: fit.check()),
+        ("Drawing", lambda fit: fit.plot.curves("x")),
     ],
 )
 def test_slow_questions_show_progress_on_a_terminal(label, call, monkeypatch, capsys):
@@ -285,7 +301,19 @@ def test_slow_questions_show_progress_on_a_terminal(label, call, monkeypatch, ca
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     call(fit)
     shown = capsys.readouterr().err
-    assert f"{label} [" in shown and shown.endswith(" \r")
+    assert f"\r{label} " in shown and shown.endswith(" \r")
+
+
+def test_the_bar_follows_the_outermost_stage_and_never_goes_back(monkeypatch, capsys):
+    monkeypatch.setattr(progress, "_DELAY", 0)
+    monkeypatch.setattr(progress, "_INTERVAL", 0.001)
+    with progress.ProgressLine(True, is_planned=False) as line, stage(4) as step:
+        step()
+        parallel_map(abs, range(100))
+        line.plan(100)
+        step()
+        time.sleep(0.2)
+    assert capsys.readouterr().err.split("\r")[-3].startswith("Sampling [######                  ]  25% ")
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends a signal")

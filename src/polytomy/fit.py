@@ -123,6 +123,7 @@ def fit(
     return Fit(replace(fitted, given=Given.of(data)))
 
 
+@watched("Loading")
 def load(path: PathLike) -> "Fit":
     """Open a fit that `Fit.save` wrote.
 
@@ -273,6 +274,7 @@ class Fit:
         """
         return simulation.simulate(self._fitted, data, n, prior, seed)
 
+    @watched("Tabulating")
     def tabulate(
         self,
         by: Names = None,
@@ -333,6 +335,7 @@ class Fit:
         with one_note():
             write_report(self._fitted, self._palette, path)
 
+    @watched("Saving")
     def save(self, path: PathLike, data: bool = True) -> None:
         """Write one netCDF file. With `data=False` it holds no rows.
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from polytomy.answers import tabulation
 from polytomy.data.recoding import Recoding
+from polytomy.display.progress import watched
 from polytomy.fit import Names
 from polytomy.spellings import OBSERVED_SPELLINGS, TABULATE_SPELLINGS, advising
 from polytomy.survey.survey import Survey
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 
 @advising("tabulate", TABULATE_SPELLINGS)
+@watched("Tabulating")
 def tabulate(
     data: Any,
     outcome: str,
@@ -49,6 +51,7 @@ def tabulate(
 
 
 @advising("plot_observed", OBSERVED_SPELLINGS)
+@watched("Drawing")
 def plot_observed(
     data: Any,
     outcome: str,

@@ -13,6 +13,7 @@ from polytomy.display.paper import entries, markup
 from polytomy.display.paper.excel import excel
 from polytomy.display.paper.layout import Block, Format, Layout, lay_out, plain_layout, tests_layout
 from polytomy.display.paper.word import word
+from polytomy.display.progress import watched
 from polytomy.errors import PolytomyError, listing
 from polytomy.estimates import Estimates
 from polytomy.fit import Fit
@@ -84,6 +85,7 @@ def table_format(path: PathLike) -> str:
     return suffix
 
 
+@watched("Summarising")
 def table(
     results: Any,
     scale: str = "log_odds",

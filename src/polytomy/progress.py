@@ -24,12 +24,10 @@ is_staged: ContextVar[bool] = ContextVar("is_staged", default=False)  # some cal
 
 @contextmanager
 def stage(steps: int) -> Iterator[Callable[[], None]]:
-    """Gives a function to call after each step. Within another stage, it only shows that the work goes on."""
+    """Gives a function to call after each step. Within another stage, it counts for nothing."""
     progress = watcher.get()
-    if progress is None:
+    if progress is None or steps < _LEAST_STEPS or is_staged.get():
         yield lambda: None
-    elif steps < _LEAST_STEPS or is_staged.get():
-        yield lambda: progress.advance(0)
     else:
         token = is_staged.set(True)
         try:

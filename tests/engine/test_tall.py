@@ -4,14 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import SCALE, assert_mean, assert_same_posterior, choose, grouped_frame, ordered_frame, survey_frame
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp, polygamma, softmax
 
 import polytomy
 from polytomy import Prior
 from polytomy.engine.blocks import make_blocks
 from polytomy.engine.design_rows import DesignRows
+from polytomy.engine.diagnostics import Diagnostics
 from polytomy.engine.families.softmax import SoftmaxLikelihood
 from polytomy.engine.parameters import Parameters
+from polytomy.engine.samplers import base, sampling
 from polytomy.engine.stores import LocalStore
 from polytomy.engine.tall import expansion, route
 from polytomy.engine.tall.bound import Bound, remainders
@@ -92,7 +94,7 @@ def with_a_rare_indicator(data):
 
 
 def with_a_rare_category(data):
-    return data.assign(y=data.y.where(np.random.default_rng(0).random(len(data)) > 0.01, "z"))
+    return data.assign(y=data.y.where(np.random.default_rng(0).random(len(data)) > 0.025, "z"))
 
 
 ROWS = 12_000
@@ -126,12 +128,38 @@ def test_the_same_posterior_and_notes_as_from_every_row(name, monkeypatch):
     assert expanded.notes == whole.notes
 
 
-def test_the_remainder_gives_the_skew_that_the_quadratic_lacks():
-    """Fifteen events in rows that hardly differ: their rate has a gamma posterior."""
-    data = pd.DataFrame({"y": np.arange(40_000) < 15, "x": np.linspace(-1e-9, 1e-9, 40_000)})
+def test_the_remainder_gives_the_skew_that_the_quadratic_lacks(monkeypatch):
+    """Forty events in rows that hardly differ: their rate has a gamma posterior."""
+    monkeypatch.setattr(route, "_MOST_IN_A_TAIL", np.inf)
+    data = pd.DataFrame({"y": np.arange(40_000) < 40, "x": np.linspace(-1e-9, 1e-9, 40_000)})
     fit = polytomy.fit("y ~ x", data, prior=Prior(1000, 1, standardize=False), draws=16_000)
     assert is_expanded(fit)
-    assert_mean(np.exp(fit.coefficients().draws()[..., :1]) * (40_000 - 15), 15)
+    assert_mean(np.exp(fit.coefficients().draws()[..., :1]) * (40_000 - 40), 40)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_tail_that_the_quadratic_would_hide_is_sampled_from_its_rows(seed):
+    """With ten in the top category, its cut is minus the log of a gamma."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(45_000)
+    y = np.digitize(0.7 * x + rng.logistic(size=45_000), [-1, 0, 1])
+    y[np.flatnonzero(y == 3)[:10]] = 4
+    cut = (
+        polytomy.fit("y ~ x", {"x": x, "y": y}, ordered=True, prior=Prior(100), seed=seed)
+        .coefficients()
+        .draws()[..., -1:]
+    )
+    assert_mean((cut - cut.mean()) ** 2, polygamma(1, 10))
+
+
+def test_chains_that_find_the_remainder_large_go_back_to_every_row(monkeypatch):
+    monkeypatch.setattr(route, "LEAST_ROWS", 0)
+    monkeypatch.setattr(base, "MOST_REMAINDER", 0)
+    verdicts, extend = iter([False]), sampling._Trace.extend
+    monkeypatch.setattr(Diagnostics, "passes", lambda self, ess: next(verdicts, True))
+    monkeypatch.setattr(sampling._Trace, "extend", lambda self, iterations, _: extend(self, 1, 10))
+    assert not is_expanded(polytomy.fit("y ~ x", survey_frame(ROWS)))
+    assert is_expanded(polytomy.fit("y ~ x", survey_frame(ROWS)))
 
 
 def test_the_route_is_chosen_by_cost():

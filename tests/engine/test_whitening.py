@@ -11,6 +11,7 @@ from polytomy.engine.priors.joint import JointPrior
 from polytomy.engine.priors.normal import Normal
 from polytomy.engine.samplers.gaussian import refit
 from polytomy.engine.samplers.hamiltonian import Hamiltonian, State
+from polytomy.engine.samplers.scale_proposal import Marginals
 from polytomy.engine.spectrum import Spectrum
 from polytomy.engine.stores import LocalStore
 from polytomy.engine.whitening import Whitening
@@ -78,3 +79,10 @@ def test_refit_takes_the_geometric_mean_in_a_wide_direction():
     gaussian, white, widest = refit(draws, np.eye(2))
     assert gaussian.colour(white) == pytest.approx(draws)
     assert (gaussian.root.diagonal(), widest) == (pytest.approx([3, 1], rel=0.02), pytest.approx(3, rel=0.02))
+
+
+def test_a_scales_scores_are_one_to_one_far_past_its_approximation():
+    marginals = Marginals.profile(lambda logs: -5000 * (logs**2).sum(axis=1), np.zeros(2), np.ones(2))
+    log_scales = np.linspace([-3, 3], [3, -3], 101)
+    assert marginals.covers(log_scales).all()
+    assert marginals.log_scales(marginals.scores(log_scales))[0] == pytest.approx(log_scales)

@@ -11,7 +11,7 @@ from polytomy.engine.mode import Mode, find_mode
 from polytomy.engine.samplers.base import Sampler
 from polytomy.engine.target import Target
 from polytomy.engine.whitening import Whitening
-from polytomy.errors import PolytomyError, listing
+from polytomy.errors import PolytomyError, listing, plural
 from polytomy.model.coefficients import Wanted, coefficient_parts
 from polytomy.model.model import Model
 from polytomy.model.node_model import NodeModel
@@ -23,6 +23,8 @@ _WIDENED = 3.0  # times the sd under the fit's own prior
 _SUSPECT_SHARE = 0.01  # of the precision in some direction, that comes from the prior
 _FAR_FROM_ZERO = 300  # sds
 _MANY_LEVELS, _MOST_EMPTY = 30, 400  # of a factor, and of its cells
+_FAR_TOO_EMPTY = 1500  # cells
+_FEW_EACH = 4  # observations in a level of an id
 _PLAINLY = 0.7  # of an id's levels have one category
 _MOST_PROBED = 700  # parameters; the probe costs a dozen factorisations
 
@@ -43,22 +45,32 @@ def empty_cells(model: Model, marginal: Marginal) -> list[str]:
             _refuse_unbounded_offset(model, name, cells)
             more = f"; and {len(empty) - 4:,} more" if len(empty) > 4 else ""
             notes.append(f"Empty cells in {name!r}: {cells}{more}. Only the prior keeps such odds from zero.")
-            if len(empty) >= len(levels) >= _MANY_LEVELS:
+            if len(levels) >= _MANY_LEVELS and len(empty) >= len(levels) / 2:
                 notes[-1] += f" With so many thin levels, a group term would serve better: (1 | {spelt(name)})."
     return notes
 
 
 def _refuse_id(model: Model, name: str, counts: np.ndarray, empty: int) -> None:
     """Hundreds of coefficients that only the prior holds take minutes to sample, and say nothing."""
-    levels, pure = counts.shape[1], int((np.count_nonzero(counts, axis=0) == 1).sum())
-    is_insisted = any(factor.bare == name and factor.coding == "C" for factor in model.formula.factors)
-    if levels > _MANY_LEVELS and pure >= _PLAINLY * levels and empty > _MOST_EMPTY and not is_insisted:
-        raise PolytomyError(
-            f"{name!r} looks like an id: {'each' if pure == levels else f'{pure:,}'} of its {levels:,} levels "
-            f"{'has' if pure == levels else 'have'} only one category of {model.outcome!r}, so only the prior would "
-            f"hold their coefficients. Make it a group term, (1 | {spelt(name)}), or leave it out. To fit it as it is, "
-            f"slowly, write C({spelt(name)})."
-        )
+    if counts.shape[1] <= _MANY_LEVELS or empty <= _MOST_EMPTY:
+        return
+    if any(factor.bare == name and factor.coding == "C" for factor in model.formula.factors):
+        return
+    levels, is_pure, size = counts.shape[1], np.count_nonzero(counts, axis=0) == 1, counts.sum() / counts.shape[1]
+    # Under a rare outcome most levels of any factor have only the commonest category.
+    others = np.delete(counts, counts.sum(axis=1).argmax(), axis=0)
+    if is_pure.mean() >= _PLAINLY and others[:, is_pure].sum() >= _PLAINLY * others.sum():
+        sign = f"{is_pure.sum():,} of its {levels:,} levels have only one category of {model.outcome!r}"
+    elif size <= _FEW_EACH:
+        sign = f"its {levels:,} levels have about {plural(round(size), 'observation')} each"
+    elif empty > max(_FAR_TOO_EMPTY, counts.size / 2):
+        sign = f"its {levels:,} levels leave {empty:,} of {counts.size:,} cells with {model.outcome!r} empty"
+    else:
+        return
+    raise PolytomyError(
+        f"{name!r} looks like an id or a code: {sign}, so only the prior would hold most of their coefficients. Make it "
+        f"a group term, (1 | {spelt(name)}), or leave it out. To fit it as it is, slowly, write C({spelt(name)})."
+    )
 
 
 def _unbounded_cells(model: Model, name: str, counts: np.ndarray) -> np.ndarray:

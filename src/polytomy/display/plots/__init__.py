@@ -8,6 +8,7 @@ from polytomy.display.palette import Palette
 from polytomy.display.plots import curves, graph, groups, parameters, regions, reliability
 from polytomy.display.plots.canvas import Figure, plotting
 from polytomy.display.plots.look import Look, Options
+from polytomy.display.progress import watched
 from polytomy.fitting.result import Fitted
 
 
@@ -35,6 +36,7 @@ class Plots:
     def colors(self, colors: Mapping[Any, Any]) -> None:
         self._palette.update(colors)
 
+    @watched("Drawing")
     def curves(
         self,
         variable: str,
@@ -66,6 +68,7 @@ class Plots:
         asked = curves.Asked(variable, by, at, within, level)
         return curves.curves(self._fitted, self._palette, asked, Look.of(options), bins, observed, panels)
 
+    @watched("Drawing")
     def shares(
         self,
         variable: str | None = None,
@@ -84,6 +87,7 @@ class Plots:
         """
         return curves.shares(self._fitted, self._palette, curves.Asked(variable, by, at, within), Look.of(options))
 
+    @watched("Drawing")
     def regions(
         self, x: str, y: str, *, at: Mapping[str, Any] | None = None, draws: int = 20, **options: Unpack[Options]
     ) -> Figure:
@@ -96,6 +100,7 @@ class Plots:
         """
         return regions.regions(self._fitted, self._palette, x, y, at, draws, Look.of(options))
 
+    @watched("Drawing")
     def posterior(
         self,
         terms: Any = None,
@@ -118,6 +123,7 @@ class Plots:
         look = Look.of(options | {"outcomes": outcomes})
         return parameters.posterior(self._fitted, self._palette, terms, reference, scale, point, level, truth, look)
 
+    @watched("Drawing")
     def trace(self, terms: Any = None, outcomes: Any = None, *, most: int = 24, **options: Any) -> Figure:
         """Each coefficient's densities, chains and ranks, in order. Past `most`, those of the few that mixed worst.
 
@@ -126,6 +132,7 @@ class Plots:
         """
         return parameters.trace(self._fitted, terms, most, Look.of(options | {"outcomes": outcomes}))
 
+    @watched("Drawing")
     def graph(self, **options: Unpack[Options]) -> Figure:
         """The outcome tree, and the model's diagram.
 
@@ -134,6 +141,7 @@ class Plots:
         """
         return graph.graph(self._fitted, self._palette, Look.of(options))
 
+    @watched("Drawing")
     def calibration(self, **options: Unpack[Options]) -> Figure:
         """Observed shares against predicted probabilities: a panel for each category, or all on one `ax`.
 
@@ -145,6 +153,7 @@ class Plots:
         look = Look.of(options)
         return reliability.draw_calibration(self._fitted, self._palette, calibration(self._fitted), look)
 
+    @watched("Drawing")
     def groups(self, name: str | None = None, *, level: float = 0.95, **options: Unpack[Options]) -> Figure:
         """The estimates for each level of a group term, by default the first, beside its raw shares.
 

@@ -10,6 +10,7 @@ from polytomy.engine.blocks import USUAL_CHAINS
 from polytomy.engine.devices import Array, to_host
 from polytomy.engine.mode import Mode
 from polytomy.engine.samplers.hamiltonian import Evaluate, Hamiltonian, State
+from polytomy.engine.tall.route import MOST_REMAINDER
 from polytomy.engine.target import Target
 
 Tick = Callable[[float], None]  # told how many draws have just been made
@@ -68,6 +69,8 @@ class Sampler(ABC):
 
     def adapt_again(self, draws: np.ndarray) -> None:
         """Warm-up can miss a long tail or a stiff corner that these later draws (count, width) have met."""
+        if self.target.exact and self.target.remainder(draws[:, : self.target.size]).std() > MOST_REMAINDER:
+            self.target = self.target.exact
         self._hamiltonian.grow_careful()
         self._retune(draws)
 
@@ -103,7 +106,6 @@ class Sampler(ABC):
         for iteration in range(length):
             self._tuning_move(iteration, iteration + settled)
             draws.append(self._draw())
-            self._tick(0)
         return to_host(np.concatenate(draws[int(length * self._burnt) :]))
 
     @staticmethod

@@ -6,7 +6,7 @@ Metropolis test makes the result exact however poor the whitening is.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import NamedTuple
@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from polytomy.engine.devices import Array
+from polytomy.parallel import parallel_map, spans
 
 QUARTER_TURN = math.pi / 2
 _SHORT_STEP = 0.35  # of the usual one
@@ -36,6 +37,10 @@ class State(NamedTuple):
         masks = {chosen.ndim: chosen, chosen.ndim + 1: chosen[:, None]}
         return State(*(None if a is None else np.where(masks[a.ndim], a, b) for a, b in zip(self, other)))
 
+    @classmethod
+    def join(cls, states: Sequence["State"]) -> "State":
+        return cls(*(None if parts[0] is None else np.concatenate(parts) for parts in zip(*states)))
+
     def take(self, chains: Array) -> "State":
         return State(*(None if part is None else part[chains] for part in self))
 
@@ -55,6 +60,7 @@ class Hamiltonian:
     acceptance: float = 0.85  # what `tune` aims for
     most_steps: int = 256
     short_share: float = 0.04  # of the moves
+    teams: int = 1  # of chains, each of which has a thread for its whole trajectory
     divergences: Array = 0  # in every move so far, tuning included; it stays on the device
 
     @property
@@ -72,17 +78,18 @@ class Hamiltonian:
         steps = min(max(int(length / self.step + self.rng.random()), 1), self.most_steps)
         angle = min(length / steps, 1.5 * self.step) * (0.85 + 0.3 * jitter)
         angle = np.where(lottery < self.short_share, _SHORT_STEP * angle, angle)
-        cosine, sine, kick = self.xp.asarray(np.array([np.cos(angle), np.sin(angle), np.tan(angle / 2)]))
-
-        white, held = state.white[:, :moving], None if moving is None else state.white[:, moving:]
-        momentum = self.xp.asarray(self.rng.standard_normal(white.shape))
+        turns = self.xp.asarray(np.array([np.cos(angle), np.sin(angle), np.tan(angle / 2)]))
+        momentum = self.xp.asarray(self.rng.standard_normal(state.white[:, :moving].shape))
         energy = 0.5 * (momentum * momentum).sum(axis=1) - state.density
-        momentum += kick * (state.gradient[:, :moving] + white)
-        moved, two_kicks = state, 2 * kick
-        for remaining in reversed(range(steps)):
-            white, momentum = cosine * white + sine * momentum, cosine * momentum - sine * white
-            moved = evaluate(white if held is None else np.hstack([white, held]), remaining == 0)
-            momentum += (two_kicks if remaining else kick) * (moved.gradient[:, :moving] + white)
+
+        def follow(own: slice) -> tuple[State, Array]:
+            return _trajectory(state.take(own), momentum[own], turns[:, own], steps, evaluate)
+
+        if self.teams > 1:
+            states, momenta = zip(*parallel_map(follow, spans(len(momentum), -(-len(momentum) // self.teams))))
+            moved, momentum = State.join(states), np.concatenate(momenta)
+        else:
+            moved, momentum = _trajectory(state, momentum, turns, steps, evaluate)
         # fmin turns the NaN of an overflowed trajectory into a plain rejection.
         error = np.fmin(0.5 * (momentum * momentum).sum(axis=1) - moved.density - energy, _DIVERGENT)
         self.divergences += (error == _DIVERGENT).sum()
@@ -101,3 +108,15 @@ class Hamiltonian:
         wanted = self.acceptance if self.steps < self.most_steps else _AT_WALLS
         self.step *= math.exp(gain * (float(chance.mean()) - wanted))
         self.step = min(max(self.step, 1e-5), self.turn)
+
+
+def _trajectory(state: State, momentum: Array, turns: Array, steps: int, evaluate: Evaluate) -> tuple[State, Array]:
+    """Where it ends, and the momentum there. Parameters past those that have a momentum are held."""
+    (cosine, sine, kick), moving = turns, momentum.shape[1]
+    white, held, two_kicks = state.white[:, :moving], state.white[:, moving:], 2 * kick
+    momentum = momentum + kick * (state.gradient[:, :moving] + white)
+    for remaining in reversed(range(steps)):
+        white, momentum = cosine * white + sine * momentum, cosine * momentum - sine * white
+        state = evaluate(np.hstack([white, held]) if held.size else white, remaining == 0)
+        momentum += (two_kicks if remaining else kick) * (state.gradient[:, :moving] + white)
+    return state, momentum

@@ -68,7 +68,6 @@ class LearnedScalesSampler(Sampler):
             self._expand(position[None], mode.curvature, centre, widths)
             moved = abs(self._marginals.at(0) - centre).max()
             centre, widths = self._marginals.at(0), self._widths()
-            self._tick(0)
             if moved < _SETTLED:
                 break
         scores = _NEAR * self._rng.standard_normal((self._chains, len(centre)))
@@ -136,7 +135,8 @@ class LearnedScalesSampler(Sampler):
         """Keep the coefficients, and whiten them anew."""
         self._frame = self._stand_in.frame(scales)
         white = self._stand_in.whiten(self._frame, self._state.position)
-        self._state = self._evaluate(self._frame, white)._replace(remainder=self._state.remainder)
+        remainder = self._state.remainder if self.target.exact else None
+        self._state = self._evaluate(self._frame, white)._replace(remainder=remainder)
 
     def _evaluate(self, frame: Frame, white: np.ndarray, value: bool = True) -> State:
         position = frame.colour(white)
@@ -165,11 +165,12 @@ class LearnedScalesSampler(Sampler):
         scores = self._marginals.scores(np.log(self._frame.scales))
         proposed, own_correction = self._proposal(scores, self._rng)
         log_scales, jacobian = self._marginals.log_scales(proposed)
-        frame = self._stand_in.frame(np.exp(log_scales))
+        is_covered = self._marginals.covers(log_scales)
+        frame = self._stand_in.frame(np.where(is_covered[:, None], np.exp(log_scales), self._frame.scales))
         state = self._evaluate(frame, white)
         ratio = state.density - self._state.density + state.remainder_over(self._state)
         ratio += jacobian - self._marginals.log_scales(scores)[1] + own_correction + correction
-        self._scale_chance = np.exp(np.minimum(np.fmax(ratio, -700), 0)) * self._marginals.covers(log_scales)
+        self._scale_chance = np.exp(np.minimum(np.fmax(ratio, -700), 0)) * is_covered
         accepted = self._rng.random(self._chains) < self._scale_chance
         self._frame, self._state = frame.where(accepted, self._frame), state.where(accepted, self._state)
         if self._interweave:

@@ -53,7 +53,8 @@ class LevelwiseSampler(LearnedScalesSampler):
 
     @property
     def _divergences(self) -> int:
-        return super()._divergences + int(self._by_level.divergences)
+        """A level's counts as its share of a whole proposal."""
+        return super()._divergences + int(self._by_level.divergences) // self._parameters.levels
 
     @property
     def _is_poor(self) -> bool:

@@ -14,16 +14,16 @@ import numpy as np
 
 _KNOTS = np.linspace(-3.5, 3.5, 29)
 _KNOT_SHARES = np.array([0.5 * math.erfc(-score / math.sqrt(2)) for score in _KNOTS])
-_FAR = 40.0  # the map goes on straight to this score, which no chain reaches
+_REACH = (25.0, 10.0)  # of a log scale, below and above the knots: no posterior lies further out
 _GRID = 16
 _WIDER = 1.1
 
 
 @dataclass(frozen=True)
 class Marginals:
-    quantiles: np.ndarray  # (scales, knots): log scales at the knots' scores, and at the two far ends
+    quantiles: np.ndarray  # (scales, knots): log scales at the knots' scores, and one score past each end
 
-    _scores = np.concatenate([[-_FAR], _KNOTS, [_FAR]])
+    _scores = np.concatenate([[_KNOTS[0] - 1], _KNOTS, [_KNOTS[-1] + 1]])
 
     @classmethod
     def profile(
@@ -39,9 +39,8 @@ class Marginals:
             mass = np.exp(PchipInterpolator(grid, heights - heights.max())(fine))
             inner = np.interp(_KNOT_SHARES, (np.cumsum(mass) - mass / 2) / mass.sum(), fine)
             slopes = np.maximum(np.diff(inner)[[0, -1]], np.diff(inner).mean() / 2) / (_KNOTS[1] - _KNOTS[0])
-            reach = np.minimum(slopes * (_FAR - _KNOTS[-1]), (25.0, 10.0))
             inner += np.arange(len(inner)) * 1e-9
-            quantiles.append([inner[0] - reach[0], *inner, inner[-1] + reach[1]])
+            quantiles.append([inner[0] - slopes[0], *inner, inner[-1] + slopes[1]])
             centre[axis] = inner[len(inner) // 2]
         return cls(np.array(quantiles))
 
@@ -57,11 +56,15 @@ class Marginals:
         return low + slope * (scores - start), np.log(slope).sum(axis=1)
 
     def scores(self, log_scales: np.ndarray) -> np.ndarray:
-        columns = [np.interp(column, knots, self._scores) for column, knots in zip(log_scales.T, self.quantiles)]
-        return np.column_stack(columns)
+        """The inverse of `log_scales`. Both go on straight past their ends."""
+        segment, axes = (log_scales[..., None] > self.quantiles[:, 1:-1]).sum(axis=2), np.arange(len(self.quantiles))
+        low, start = self.quantiles[axes, segment], self._scores[segment]
+        return start + (log_scales - low) / (self.quantiles[axes, segment + 1] - low) * (
+            self._scores[segment + 1] - start
+        )
 
     def covers(self, log_scales: np.ndarray) -> np.ndarray:
-        inside = (log_scales > self.quantiles[:, 0]) & (log_scales < self.quantiles[:, -1])
+        inside = (log_scales > self.quantiles[:, 0] - _REACH[0]) & (log_scales < self.quantiles[:, -1] + _REACH[1])
         return np.asarray(inside.all(axis=1))
 
 

@@ -22,11 +22,12 @@ _MOST_COLUMNS = 300
 _ROWS_A_PARAMETER = 100  # in the subsample, whose curvature is then right to about a tenth
 _RIDGE = 0.1  # observations; the columns are scaled
 _NEAR_ENOUGH = 10.0  # in log density, before a last step that divides it by about a hundred
-_RANGES = (0.5, 1.0, 1.5, 2.0, 3.0)  # of a row's change in log odds, past which it might be called heavy
+_RANGES = (0.25, 0.5, 1.0, 1.5, 2.0, 3.0)  # of a row's change in log odds, past which it might be called heavy
 _HEAVY_COST = 2  # as heavy rows are in every gradient too
 _MOST_HEAVY = 1 << 24  # elements, which must come to this process
 _TRIALS = 64
-_MOST_REMAINDER = 0.5  # its sd among them; past that the posterior is too far from normal, and most proposals fail
+_TAIL, _MOST_IN_A_TAIL = 4.0, 1.0  # sds, and the remainder there: that of a rate with about 100 events
+MOST_REMAINDER = 0.5  # its sd among them; past that the posterior is too far from normal, and most proposals fail
 _SPARE = 1.3  # rows drawn beforehand, over those expected to serve
 _MOST_FIRST_DRAWN = 1 << 22
 
@@ -76,13 +77,20 @@ def cheapest(target: Target, draws: int, rng: np.random.Generator) -> Target:
     mode = find_mode(through(_Guided(exact, guide)), prior, rough.position, _NEAR_ENOUGH)
     centre = exact.parameters.table(target.constrained(mode.position[None])[0])
     bound = Bound(centre, whitening.astype(exact.dtype), prevalence, np.ones(len(prevalence)))
-    trials = target.constrained(_trials(mode, rng))
-    plan = _plan(bound, chosen, trials)
-    if plan.cost < exact.rows and plan.heavy * len(whitening) < _MOST_HEAVY:
+    trials, tails = (target.constrained(own) for own in (_trials(mode, rng), _tails(mode)))
+    plans = [own for own in _plans(bound, chosen, trials) if own.cost < exact.rows]
+    plans = [own for own in plans if own.heavy * len(whitening) < _MOST_HEAVY]
+    best = min(plans, key=lambda own: own.cost, default=None)
+    # If the cheapest fails, the one with the most heavy rows may not.
+    for plan in [best, *(own for own in plans[:1] if own is not best)] if best else ():
         intensity = plan.scale * min(_SPARE * draws, _MOST_FIRST_DRAWN / max(plan.drawn, 1))
         expansion = Expansion(exact, plan.bound, intensity, rng)
-        if expansion.remainder(trials).std() < _MOST_REMAINDER:
-            target = through(expansion)
+        # No gradient leads chains to what the quadratic misses, so that must be little even in the tails.
+        if (
+            expansion.remainder(trials).std() < MOST_REMAINDER
+            and abs(expansion.remainder(tails)).max() < _MOST_IN_A_TAIL
+        ):
+            return replace(through(expansion), guess=mode.position, exact=target)
     return replace(target, guess=mode.position)
 
 
@@ -110,8 +118,15 @@ def _trials(mode: Mode, rng: np.random.Generator) -> np.ndarray:
     return mode.position + mode.whitening.colour(rng.standard_normal((_TRIALS, len(mode.position))))
 
 
-def _plan(bound: Bound, chosen: Chosen, trials: np.ndarray) -> _Plan:
-    """The cheapest line between light rows and heavy ones, judged on the subsample."""
+def _tails(mode: Mode) -> np.ndarray:
+    """Free positions far out on either side of each parameter, with the others following it."""
+    white = mode.whitening.pull_back(np.eye(len(mode.position)))
+    steps = _TAIL * mode.whitening.colour(white / np.linalg.norm(white, axis=1, keepdims=True))
+    return mode.position + np.vstack([steps, -steps])
+
+
+def _plans(bound: Bound, chosen: Chosen, trials: np.ndarray) -> list[_Plan]:
+    """Lines between light rows and heavy ones, with their costs as the subsample tells them."""
     displacements = bound.displacements(trials)
     squares, diameters = bound.sizes(displacements)
     totals = chosen.counts.sum(axis=0) / chosen.chances
@@ -121,4 +136,4 @@ def _plan(bound: Bound, chosen: Chosen, trials: np.ndarray) -> _Plan:
         own = replace(bound, spreads=squares.mean(axis=0), most_leverage=(reach / diameters.mean()) ** 2)
         scale, heavy = own.scales(displacements).mean(), (rows.leverages > own.most_leverage) @ (1 / chosen.chances)
         plans.append(_Plan(own, scale, scale * own.weights(rows, totals).sum(), heavy))
-    return min(plans, key=lambda plan: plan.cost)
+    return plans
