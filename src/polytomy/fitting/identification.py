@@ -68,8 +68,9 @@ def _refuse_id(model: Model, name: str, counts: np.ndarray, empty: int) -> None:
     else:
         return
     raise PolytomyError(
-        f"{name!r} looks like an id or a code: {sign}, so only the prior would hold most of their coefficients. Make it "
-        f"a group term, (1 | {spelt(name)}), or leave it out. To fit it as it is, slowly, write C({spelt(name)})."
+        f"{name!r} looks like an id or a code: {sign}, so only the prior would hold most of their coefficients. "
+        f"Make it a group term, (1 | {spelt(name)}), or leave it out. "
+        f"To fit it as it is, slowly, write C({spelt(name)})."
     )
 
 

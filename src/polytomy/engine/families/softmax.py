@@ -8,9 +8,9 @@ rows), in the block's precision. Sums across blocks are float64.
 import math
 import platform
 import sys
-from dataclasses import dataclass
+from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -78,8 +78,7 @@ class SoftmaxShares:
         return (is_own * totals[..., None] - expected).transpose(1, 2, 0)
 
 
-@dataclass(frozen=True)
-class _Pass:
+class _Pass(NamedTuple):
     """What one pass over the rows computes, and how."""
 
     logits: int
@@ -184,8 +183,9 @@ def _normalisers(blocks: list[Block], batches: list[Array], wanted: _Pass) -> tu
     """
     logits, value, gradient = wanted.logits, wanted.value, wanted.gradient
     by_level = (wanted.levels,) if wanted.levels else ()
-    values = [np.zeros_like(batch, np.float64, shape=(batch.shape[1] // logits, *by_level)) for batch in batches]
-    expected = [np.zeros_like(batch, np.float64) if gradient else 0.0 for batch in batches]
+    zeros = np.zeros if isinstance(batches[0], np.ndarray) else partial(_zeros_beside, batches[0])
+    values = [zeros((batch.shape[1] // logits, *by_level)) for batch in batches]
+    expected = [zeros(batch.shape) if gradient else 0.0 for batch in batches]
     # Reused, because some allocators (a Dask worker's is one) would map fresh pages for every block.
     size = max(batch.shape[1] for batch in batches) * max((len(block.totals) for block in blocks), default=0)
     scratch = np.empty_like(batches[0], shape=size + size // logits)
@@ -206,6 +206,10 @@ def _normalisers(blocks: list[Block], batches: list[Array], wanted: _Pass) -> tu
                 else:
                     values[index] += logs @ block.totals
     return (*values, *expected)
+
+
+def _zeros_beside(array: Array, shape: tuple[int, ...]) -> Array:
+    return np.zeros_like(array, np.float64, shape=shape)
 
 
 def _statistics(blocks: list[Block], zeros: Array) -> tuple[Array, ...]:

@@ -16,14 +16,14 @@ from polytomy.parallel import spans
 GPU_CHAINS = 64
 _SATURATES_A_GPU = 100_000  # rows
 _ELEMENTS_A_CALL = 5e8  # a fraction of a second, so that progress moves and Ctrl-C is prompt
-_WORTH_TEAMS, _FEW_BLOCKS = 8000, 24_000  # logits
 _FEW_STEPS = 2.2  # a trajectory; a better Gaussian could save at most one of them
 _MILD_SKEW = 0.5  # sd of the gradient that the Gaussian leaves unexplained
 _WORTH_FLOAT32 = 128  # parameters
 
 
 class FixedScalesSampler(Sampler):
-    _windows, _burnt = (10, 14, 24, 48), 1 / 4
+    _windows: tuple[int, ...] = (10, 14, 24, 48)
+    _burnt = 1 / 4
 
     def __init__(self, target: Target, rng: np.random.Generator, tick: Tick) -> None:
         super().__init__(target, Hamiltonian(rng, target.likelihood.xp), tick)
@@ -93,14 +93,12 @@ class FixedScalesSampler(Sampler):
     def _start_hamiltonian(self) -> None:
         """The spread of the trial proposals' weights tells how small a step, and how near a start, will work."""
         spread, self._is_warm = self._independence.spread, True
-        # Rows too few to share out can still be work enough for two threads, with the whitening's products.
-        cost = self.target.likelihood.cost
-        if cost < _FEW_BLOCKS and cost + self.target.size**2 / 40 > _WORTH_TEAMS and self._xp is np:
-            self._hamiltonian.teams = 1 if self.target.exact else 2
+        if self._chains > USUAL_CHAINS:  # which learn as much in half the time
+            self._windows = self._windows[:-1]
         self._hamiltonian.step = QUARTER_TURN / np.clip(np.sqrt(spread), 1, 16)
         white = self._xp.asarray(self._independence.white * (1 if spread < 10 else 0.3))
         self._state = self._first_state(self._evaluate, white)
-        self._window(8 if self._warm_up() else 20, settled=3)
+        self._window(8 if self._warm_up() else 14, settled=3)
 
     def _fits_well(self, window: int, draws: np.ndarray) -> bool:
         return self._hamiltonian.steps < _FEW_STEPS

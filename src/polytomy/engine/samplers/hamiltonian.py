@@ -6,7 +6,7 @@ Metropolis test makes the result exact however poor the whitening is.
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import ModuleType
 from typing import NamedTuple
@@ -14,7 +14,6 @@ from typing import NamedTuple
 import numpy as np
 
 from polytomy.engine.devices import Array
-from polytomy.parallel import parallel_map, spans
 
 QUARTER_TURN = math.pi / 2
 _SHORT_STEP = 0.35  # of the usual one
@@ -37,10 +36,6 @@ class State(NamedTuple):
         masks = {chosen.ndim: chosen, chosen.ndim + 1: chosen[:, None]}
         return State(*(None if a is None else np.where(masks[a.ndim], a, b) for a, b in zip(self, other)))
 
-    @classmethod
-    def join(cls, states: Sequence["State"]) -> "State":
-        return cls(*(None if parts[0] is None else np.concatenate(parts) for parts in zip(*states)))
-
     def take(self, chains: Array) -> "State":
         return State(*(None if part is None else part[chains] for part in self))
 
@@ -60,7 +55,6 @@ class Hamiltonian:
     acceptance: float = 0.85  # what `tune` aims for
     most_steps: int = 256
     short_share: float = 0.04  # of the moves
-    teams: int = 1  # of chains, each of which has a thread for its whole trajectory
     divergences: Array = 0  # in every move so far, tuning included; it stays on the device
 
     @property
@@ -81,15 +75,7 @@ class Hamiltonian:
         turns = self.xp.asarray(np.array([np.cos(angle), np.sin(angle), np.tan(angle / 2)]))
         momentum = self.xp.asarray(self.rng.standard_normal(state.white[:, :moving].shape))
         energy = 0.5 * (momentum * momentum).sum(axis=1) - state.density
-
-        def follow(own: slice) -> tuple[State, Array]:
-            return _trajectory(state.take(own), momentum[own], turns[:, own], steps, evaluate)
-
-        if self.teams > 1:
-            states, momenta = zip(*parallel_map(follow, spans(len(momentum), -(-len(momentum) // self.teams))))
-            moved, momentum = State.join(states), np.concatenate(momenta)
-        else:
-            moved, momentum = _trajectory(state, momentum, turns, steps, evaluate)
+        moved, momentum = _trajectory(state, momentum, turns, steps, evaluate)
         # fmin turns the NaN of an overflowed trajectory into a plain rejection.
         error = np.fmin(0.5 * (momentum * momentum).sum(axis=1) - moved.density - energy, _DIVERGENT)
         self.divergences += (error == _DIVERGENT).sum()
