@@ -97,9 +97,9 @@ class LearnedScalesSampler(Sampler):
         few, log_scales = self._few(draws), np.log(draws[:, self.target.size :])
         positions, scales = few[:, : self.target.size], few[:, self.target.size :]
         self._expand(positions, self.target.curvature(positions), log_scales.mean(axis=0), self._widths())
-        if scales.shape[1] == 1 and self._is_poor:
-            self._stand_in = replace(self._stand_in, power=self._best_power(positions, scales))
         if self._is_poor:
+            if scales.shape[1] == 1:
+                self._stand_in = replace(self._stand_in, power=self._best_power(positions, scales))
             white = self._stand_in.whiten(self._stand_in.frame(scales), positions)
             self._lengthen(QUARTER_TURN * float(np.clip(white.var(axis=0).mean(), 1, 2.5)))
         if not self._is_first:  # those draws still lag behind the stand-in

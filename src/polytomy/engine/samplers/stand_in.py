@@ -100,6 +100,4 @@ def _is_spectral(target: Target) -> bool:
     """Where it is exact, or where factorising is slow and the levels are so many that their sd is nearly known."""
     parameters = target.likelihood.parameters
     is_slow = parameters.leading**2 * parameters.size > _MOST_FACTORISED
-    if not parameters.levels:
-        return True
-    return is_slow and parameters.levels >= _MANY_LEVELS
+    return not parameters.levels or (is_slow and parameters.levels >= _MANY_LEVELS)

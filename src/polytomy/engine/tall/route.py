@@ -21,13 +21,14 @@ LEAST_ROWS = 30_000
 _MOST_COLUMNS = 300
 _ROWS_A_PARAMETER = 100  # in the subsample, whose curvature is then right to about a tenth
 _RIDGE = 0.1  # observations; the columns are scaled
+_SHORT_OF_ONE = 1 - 1e-6  # so that rounded counts cannot take away more than is there
 _NEAR_ENOUGH = 10.0  # in log density, before a last step that divides it by about a hundred
 _RANGES = (0.25, 0.5, 1.0, 1.5, 2.0, 3.0)  # of a row's change in log odds, past which it might be called heavy
 _HEAVY_COST = 2  # as heavy rows are in every gradient too
 _MOST_HEAVY = 1 << 24  # elements, which must come to this process
 _TRIALS = 64
-_TAIL, _MOST_IN_A_TAIL = 4.0, 1.0  # sds, and the remainder there: that of a rate with about 100 events
 MOST_REMAINDER = 0.5  # its sd among them; past that the posterior is too far from normal, and most proposals fail
+_TAIL, _MOST_IN_A_TAIL = 4.0, 1.0  # sds, and the remainder there: that of a rate with about 100 events
 _SPARE = 1.3  # rows drawn beforehand, over those expected to serve
 _MOST_FIRST_DRAWN = 1 << 22
 
@@ -79,19 +80,23 @@ def cheapest(target: Target, draws: int, rng: np.random.Generator) -> Target:
     bound = Bound(centre, whitening.astype(exact.dtype), prevalence, np.ones(len(prevalence)))
     trials, tails = (target.constrained(own) for own in (_trials(mode, rng), _tails(mode)))
     plans = [own for own in _plans(bound, chosen, trials) if own.cost < exact.rows]
-    plans = [own for own in plans if own.heavy * len(whitening) < _MOST_HEAVY]
-    best = min(plans, key=lambda own: own.cost, default=None)
-    # If the cheapest fails, the one with the most heavy rows may not.
-    for plan in [best, *(own for own in plans[:1] if own is not best)] if best else ():
+    for plan in _worth_trying(plans, exact.parameters.columns):
         intensity = plan.scale * min(_SPARE * draws, _MOST_FIRST_DRAWN / max(plan.drawn, 1))
         expansion = Expansion(exact, plan.bound, intensity, rng)
         # No gradient leads chains to what the quadratic misses, so that must be little even in the tails.
-        if (
-            expansion.remainder(trials).std() < MOST_REMAINDER
-            and abs(expansion.remainder(tails)).max() < _MOST_IN_A_TAIL
-        ):
+        spread, in_a_tail = expansion.remainder(trials).std(), abs(expansion.remainder(tails)).max()
+        if spread < MOST_REMAINDER and in_a_tail < _MOST_IN_A_TAIL:
             return replace(through(expansion), guess=mode.position, exact=target)
     return replace(target, guess=mode.position)
+
+
+def _worth_trying(plans: list[_Plan], columns: int) -> list[_Plan]:
+    """The cheapest, and then the one with the most heavy rows, which comes first among the plans."""
+    plans = [own for own in plans if own.heavy * columns < _MOST_HEAVY]
+    if not plans:
+        return []
+    best = min(plans, key=lambda own: own.cost)
+    return [best] if best is plans[0] else [best, plans[0]]
 
 
 def _subsample(exact: SoftmaxLikelihood, size: int, rng: np.random.Generator) -> tuple[Chosen, np.ndarray, np.ndarray]:
@@ -106,7 +111,7 @@ def _subsample(exact: SoftmaxLikelihood, size: int, rng: np.random.Generator) ->
     # A rare indicator's wide posterior moves no other row, and so should not loosen the bound on those.
     totals = chosen.counts.sum(axis=0, dtype=float)
     outlying = chosen.matrix * np.sqrt(totals * (by_leverage * leverages(whitening @ chosen.matrix) > 1))
-    return chosen, _whitening(products - outlying @ outlying.T), counts / counts.sum()
+    return chosen, _whitening(products - _SHORT_OF_ONE * outlying @ outlying.T), counts / counts.sum()
 
 
 def _whitening(products: np.ndarray) -> np.ndarray:
