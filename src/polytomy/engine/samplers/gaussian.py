@@ -5,6 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from polytomy.engine.devices import Array
+from polytomy.machine import cores
+from polytomy.parallel import parallel_map, spans
+
+_WORTH_THREADS = 900  # parameters
 
 
 @dataclass(frozen=True)
@@ -15,10 +19,18 @@ class Gaussian:
     root: Array  # (parameters, parameters)
 
     def colour(self, white: Array) -> Array:
-        return self.centre + white.astype(self.root.dtype, copy=False) @ self.root
+        return self.centre + _product(white, self.root)
 
     def pull_back(self, gradient: Array) -> Array:
-        return gradient.astype(self.root.dtype, copy=False) @ self.root.T
+        return _product(gradient, self.root.T)
+
+
+def _product(vectors: Array, matrix: Array) -> Array:
+    vectors = vectors.astype(matrix.dtype, copy=False)
+    if len(matrix) < _WORTH_THREADS or not isinstance(matrix, np.ndarray):
+        return vectors @ matrix
+    shares = spans(len(matrix), -(-len(matrix) // cores()))
+    return np.hstack(parallel_map(lambda own: vectors @ matrix[:, own], shares))
 
 
 def refit(draws: np.ndarray, inverse_factor: np.ndarray) -> tuple[Gaussian, np.ndarray, float]:
