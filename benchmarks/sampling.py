@@ -86,7 +86,7 @@ WORKLOADS = {
     "panel": panel,
     "cancer": lambda folder: plain(bundled(datasets.load_breast_cancer), "y", Prior(slopes="learn"), repeats=3),
     "tall_scale": lambda folder: scale(tall_scale(20_000), "y", range(7)),
-    "digits": lambda folder: plain(bundled(datasets.load_digits), "y", Prior()),
+    "digits": lambda folder: plain(bundled(datasets.load_digits), "y", Prior(), ("diag",)),
     "letter": lambda folder: plain(pd.read_csv(folder / "large/letter.csv"), "lettr", Prior(), **SHORT),
 }
 

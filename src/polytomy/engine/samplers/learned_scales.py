@@ -23,6 +23,7 @@ _SETTLED = 0.7  # a change in the log scales too small to be worth another mode
 _NEAR = 0.7  # chains start inside the approximation, by this factor
 _MANY_STEPS, _TIMID_ANGLE = 1.8, 1.3  # signs that the stand-in is poor
 _DEAR_STEPS = 6
+_AMONG_WALLS = 0.88  # the acceptance to aim for, as chains stick there
 _DRIFT = 0.5  # sds, by which the scales' mean may differ from window to window once they have settled
 _NUDGE = 1.02  # of a scale, for a derivative
 
@@ -34,7 +35,7 @@ class LearnedScalesSampler(Sampler):
     _marginals: Marginals
 
     def __init__(self, target: Target, rng: np.random.Generator, tick: Tick) -> None:
-        super().__init__(target, Hamiltonian(rng, acceptance=0.88, most_steps=64), tick)
+        super().__init__(target, Hamiltonian(rng, acceptance=0.8, most_steps=64), tick)
         self._prior = target.prior
         self._proposal = ScoreProposal.standard(len(self._prior.typical_scales))
         self._interweave, self._is_first, self._is_careful = False, True, False
@@ -98,6 +99,7 @@ class LearnedScalesSampler(Sampler):
         positions, scales = few[:, : self.target.size], few[:, self.target.size :]
         self._expand(positions, self.target.curvature(positions), log_scales.mean(axis=0), self._widths())
         if self._is_poor:
+            self._hamiltonian.acceptance = max(self._hamiltonian.acceptance, _AMONG_WALLS)
             if scales.shape[1] == 1:
                 self._stand_in = replace(self._stand_in, power=self._best_power(positions, scales))
             white = self._stand_in.whiten(self._stand_in.frame(scales), positions)
