@@ -3,7 +3,16 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SCALE, assert_mean, assert_same_posterior, choose, grouped_frame, ordered_frame, survey_frame
+from helpers import (
+    SCALE,
+    assert_mean,
+    assert_same_posterior,
+    choose,
+    grouped_frame,
+    learned,
+    ordered_frame,
+    survey_frame,
+)
 from scipy.special import logsumexp, polygamma, softmax
 
 import polytomy
@@ -12,12 +21,15 @@ from polytomy.engine.blocks import make_blocks
 from polytomy.engine.design_rows import DesignRows
 from polytomy.engine.diagnostics import Diagnostics
 from polytomy.engine.families.softmax import SoftmaxLikelihood
+from polytomy.engine.mode import find_mode
 from polytomy.engine.parameters import Parameters
 from polytomy.engine.samplers import base, sampling
 from polytomy.engine.stores import LocalStore
 from polytomy.engine.tall import expansion, route
 from polytomy.engine.tall.bound import Bound, remainders
 from polytomy.engine.tall.expansion import Expansion
+from polytomy.fitting import run
+from polytomy.rows.partitions import Partitions
 
 
 def blocks_of(matrix, counts, dtype=np.float64):
@@ -150,6 +162,19 @@ def test_a_tail_that_the_quadratic_would_hide_is_sampled_from_its_rows(seed):
         .draws()[..., -1:]
     )
     assert_mean((cut - cut.mean()) ** 2, polygamma(1, 10))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_quadratic_is_taken_at_the_mode_of_a_rare_cut_too(seed):
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(45_000)
+    model, sample = learned("y ~ x", {"x": x, "y": np.digitize(x + rng.logistic(size=45_000), [0, 9])}, ordered=True)
+    (target,) = run._targets(model, Partitions(sample), "cpu")
+    mode, guess = (
+        find_mode(target, target.prior.typical),
+        route.cheapest(target, 100, np.random.default_rng(seed)).guess,
+    )
+    assert np.all(abs(guess - mode.position) < 0.5 * np.linalg.norm(mode.whitening.dense[0], axis=0))
 
 
 def test_chains_that_find_the_remainder_large_go_back_to_every_row(monkeypatch):

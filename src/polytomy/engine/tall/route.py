@@ -22,7 +22,7 @@ _MOST_COLUMNS = 300
 _ROWS_A_PARAMETER = 100  # in the subsample, whose curvature is then right to about a tenth
 _RIDGE = 0.1  # observations; the columns are scaled
 _SHORT_OF_ONE = 1 - 1e-6  # so that rounded counts cannot take away more than is there
-_NEAR_ENOUGH = 10.0  # in log density, before a last step that divides it by about a hundred
+_NEAR_ENOUGH = 0.1  # in log density. A survey's correction takes the quadratic's curvature for that at the mode
 _RANGES = (0.25, 0.5, 1.0, 1.5, 2.0, 3.0)  # of a row's change in log odds, past which it might be called heavy
 _HEAVY_COST = 2  # as heavy rows are in every gradient too
 _MOST_HEAVY = 1 << 24  # elements, which must come to this process
@@ -74,7 +74,7 @@ def cheapest(target: Target, draws: int, rng: np.random.Generator) -> Target:
 
     chosen, whitening, prevalence = _subsample(exact, size, rng)
     guide = SoftmaxLikelihood(LocalStore(chosen.blocks(exact.dtype)), exact.parameters, exact.dtype)
-    rough = find_mode(through(guide), prior, tolerance=_NEAR_ENOUGH)
+    rough = find_mode(through(guide), prior)
     mode = find_mode(through(_Guided(exact, guide)), prior, rough.position, _NEAR_ENOUGH)
     centre = exact.parameters.table(target.constrained(mode.position[None])[0])
     bound = Bound(centre, whitening.astype(exact.dtype), prevalence, np.ones(len(prevalence)))
