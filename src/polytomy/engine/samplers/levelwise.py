@@ -68,8 +68,8 @@ class LevelwiseSampler(LearnedScalesSampler):
 
     def _move(self) -> None:
         self._move_levels()
-        leading, white = self._parameters.leading, self._state.white.copy()
         if self._is_together:
+            leading, white = self._parameters.leading, self._state.white.copy()
             fresh = self._rng.standard_normal((self._chains, leading))
             correction = 0.5 * (fresh**2 - white[:, :leading] ** 2).sum(axis=1)
             white[:, :leading] = fresh
