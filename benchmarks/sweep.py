@@ -73,9 +73,10 @@ def steps(data, results):
 
 
 def in_own_process(data):
-    with multiprocessing.Manager() as manager:
+    context = multiprocessing.get_context("fork")  # which keeps the libraries loaded
+    with context.Manager() as manager:
         results = manager.dict()
-        process = multiprocessing.Process(target=steps, args=(data, results))
+        process = context.Process(target=steps, args=(data, results))
         process.start()
         process.join(PATIENCE)
         ending = "given up" if process.is_alive() else "failed" if process.exitcode else ""

@@ -60,6 +60,5 @@ def replacing(path: object) -> Iterator[Path]:
 
 def write_whole(path: object, content: bytes) -> None:
     """For what a library has made in memory. Given the file itself, some crash when the disk fills."""
-    # Not a view of a BytesIO: Python 3.12 crashes if an error's traceback holds one.
     with replacing(path) as scratch:
         scratch.write_bytes(content)

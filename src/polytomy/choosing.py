@@ -78,7 +78,7 @@ def search_trees(
         return search(specification, data, prior is None, whole_number("top", top, 1, 10**5), seed_number(seed), line)
 
 
-def plot_trees(table: pd.DataFrame, top: int = 3, **options: Unpack["Options"]) -> Any:
+def plot_trees(table: pd.DataFrame, top: int = 3, **options: Unpack[Options]) -> Any:
     """Draw the leading trees of `search_trees`, with the probability of each grouping.
 
     Example:

@@ -106,7 +106,7 @@ class Estimates:
         """
         return self._answer.title
 
-    def select(self, /, **keys: Any) -> "Estimates":
+    def select(self, /, **keys: Any) -> Estimates:
         """The rows with these values. One value drops its key column, and a list keeps it.
 
         Example:
@@ -115,7 +115,7 @@ class Estimates:
         return self._like(combining.select(self._answer, keys))
 
     @watched("Summarising")
-    def sum(self, *keys: str | Sequence[str]) -> "Estimates":
+    def sum(self, *keys: str | Sequence[str]) -> Estimates:
         """Add up the rows that differ only in these keys, or all the rows if none is named.
 
         Example:
@@ -123,7 +123,7 @@ class Estimates:
         """
         return self._like(combining.summed(self._answer, [own for key in keys for own in arguments.as_list(key)]))
 
-    def contrast(self, key: str | None = None, pairs: bool = False, scale: str = "difference") -> "Estimates":
+    def contrast(self, key: str | None = None, pairs: bool = False, scale: str = "difference") -> Estimates:
         """Each value of a key less the first. `pairs` compares every two, and `scale="ratio"` divides.
 
         Example:
@@ -132,7 +132,7 @@ class Estimates:
         return self._like(combining.contrast(self._answer, key, bool(pairs), scale))
 
     @watched("Summarising")
-    def rank(self, key: str | None = None) -> "Estimates":
+    def rank(self, key: str | None = None) -> Estimates:
         """Each row's place among those that differ only in this key, draw by draw. 1 is the largest.
 
         Example:
@@ -149,34 +149,34 @@ class Estimates:
         """
         return combining.probability(self._answer, above, below)
 
-    def __getitem__(self, label: Any) -> "Estimates":
+    def __getitem__(self, label: Any) -> Estimates:
         return self._like(combining.by_label(self._answer, label))
 
-    def __add__(self, other: "Operand") -> "Estimates":
+    def __add__(self, other: Operand) -> Estimates:
         return self._arithmetic("+", self, other)
 
-    def __radd__(self, other: float) -> "Estimates":
+    def __radd__(self, other: float) -> Estimates:
         return self._arithmetic("+", other, self)
 
-    def __sub__(self, other: "Operand") -> "Estimates":
+    def __sub__(self, other: Operand) -> Estimates:
         return self._arithmetic("-", self, other)
 
-    def __rsub__(self, other: float) -> "Estimates":
+    def __rsub__(self, other: float) -> Estimates:
         return self._arithmetic("-", other, self)
 
-    def __mul__(self, other: "Operand") -> "Estimates":
+    def __mul__(self, other: Operand) -> Estimates:
         return self._arithmetic("*", self, other)
 
-    def __rmul__(self, other: float) -> "Estimates":
+    def __rmul__(self, other: float) -> Estimates:
         return self._arithmetic("*", other, self)
 
-    def __truediv__(self, other: "Operand") -> "Estimates":
+    def __truediv__(self, other: Operand) -> Estimates:
         return self._arithmetic("/", self, other)
 
-    def __rtruediv__(self, other: float) -> "Estimates":
+    def __rtruediv__(self, other: float) -> Estimates:
         return self._arithmetic("/", other, self)
 
-    def __neg__(self) -> "Estimates":
+    def __neg__(self) -> Estimates:
         return -1 * self
 
     def __gt__(self, other: object) -> NoReturn:
@@ -184,14 +184,14 @@ class Estimates:
 
     __lt__ = __ge__ = __le__ = __gt__
 
-    def _arithmetic(self, sign: str, *sides: object) -> "Estimates":
+    def _arithmetic(self, sign: str, *sides: object) -> Estimates:
         for own in sides:
             if not isinstance(own, Estimates | Real):
                 raise PolytomyError(f"Estimates combine with a number or other estimates, not {type(own).__name__}.")
         left, right = (own._answer if isinstance(own, Estimates) else float(own) for own in sides)  # type: ignore[arg-type]
         return self._like(combining.arithmetic(sign, left, right))
 
-    def _like(self, answer: Answer) -> "Estimates":
+    def _like(self, answer: Answer) -> Estimates:
         return Estimates(answer, self._palette, self._facts)
 
     def __len__(self) -> int:

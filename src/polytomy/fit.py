@@ -67,7 +67,7 @@ def fit(
     decimal: str | None = None,
     ordered: bool | Sequence[Any] = False,
     imputations: str | None = None,
-) -> "Fit":
+) -> Fit:
     """Fit a softmax or an ordered logistic regression, or a tree of them, by exact MCMC.
 
     Args:
@@ -124,7 +124,7 @@ def fit(
 
 
 @watched("Loading")
-def load(path: PathLike) -> "Fit":
+def load(path: PathLike) -> Fit:
     """Open a fit that `Fit.save` wrote.
 
     Example:
@@ -200,7 +200,7 @@ class Fit:
         return list(self._fitted.record.notes)
 
     @property
-    def plot(self) -> "Plots":
+    def plot(self) -> Plots:
         """The fit's pictures.
 
         Example:
@@ -346,7 +346,7 @@ class Fit:
 
     @watched("Exporting")
     def to_arviz(self, log_likelihood: bool | None = None) -> Any:
-        """InferenceData under ArviZ 0.x, and a DataTree under 1.x. The log likelihood is included if it is small.
+        """A DataTree, as ArviZ takes it. The log likelihood is included if it is small.
 
         Example:
             >>> fit.to_arviz(log_likelihood=False).posterior

@@ -7,15 +7,11 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, contextmanager
 from contextvars import copy_context
 from functools import cache
-from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
 from polytomy import machine
 from polytomy.progress import stage, watcher
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 _lock = threading.Lock()
 _users = 0
@@ -75,7 +71,7 @@ def _on_a_passing_thread(action: Callable[[], object]) -> None:
     thread.join()
 
 
-def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def parallel_map[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     """Results in order. The caller's thread works too, and Ctrl-C stops all threads after their current item."""
     if watcher.get() is None:
         return _mapped(function, items)
@@ -89,7 +85,7 @@ def parallel_map(function: Callable[[Item], Result], items: Sequence[Item]) -> l
         return _mapped(counted, items)
 
 
-def _mapped(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def _mapped[Item, Result](function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
     helpers = min(machine.threads(), len(items)) - 1
     if helpers < 1 or getattr(_inside, "working", False):
         with single_threaded_blas():  # which would otherwise take every core, whatever the cap or the quota

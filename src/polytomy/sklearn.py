@@ -62,7 +62,7 @@ class PolytomyClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.ordered = ordered
 
-    def fit(self, X: Any, y: Any) -> "PolytomyClassifier":
+    def fit(self, X: Any, y: Any) -> PolytomyClassifier:
         tree = self._tree(y)
         X, y = validate_data(self, X, y, dtype=np.float64)
         check_classification_targets(y)

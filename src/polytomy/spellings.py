@@ -1,14 +1,11 @@
 """Arguments as Stata, R and other Python libraries spell them, each with the way to say it here."""
 
+from annotationlib import Format
 from collections.abc import Callable, Mapping
 from functools import wraps
 from inspect import signature
-from typing import ParamSpec, TypeVar
 
 from polytomy.errors import PolytomyError
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 WEIGHTS_ADVICE = (
     'For sampling weights, write survey=polytomy.Survey(weights="w"). For a column that says how many times each '
@@ -79,13 +76,13 @@ def shell_option(word: str) -> str | None:
     return ours and f"--{'replicate-scale' if ours == 'scale' else ours.replace('_', '-')}"
 
 
-def advising(
+def advising[**Arguments, Result](
     name: str, spellings: Mapping[str, str]
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """Make a function answer these keywords, where they are not its own, with their advice."""
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-        own = set(signature(function).parameters)
+        own = set(signature(function, annotation_format=Format.STRING).parameters)
 
         @wraps(function)
         def advised(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:

@@ -78,9 +78,7 @@ def test_shares_calibration_and_scores_add_up():
 def test_loo_matches_arviz():
     fit = polytomy.fit("y ~ x + g", survey_frame(150), tree=["a", ["b", "c"]])
     ours, theirs = fit.loo(), arviz.loo(fit.to_arviz(), pointwise=True, reff=1)
-    old = arviz.__version__.startswith("0.")
-    expected = (theirs.elpd_loo, theirs.se, theirs.p_loo) if old else (theirs.elpd, theirs.se, theirs.p)
-    assert (ours.elpd, ours.se, ours.p_loo) == pytest.approx(expected, abs=0.05)
+    assert (ours.elpd, ours.se, ours.p_loo) == pytest.approx((theirs.elpd, theirs.se, theirs.p), abs=0.05)
     assert ours.pareto_k == pytest.approx(np.asarray(theirs.pareto_k), abs=0.05)
 
 

@@ -173,11 +173,11 @@ def test_no_gpu_is_a_clear_error(module, message, monkeypatch):
 
 def test_a_driver_without_cudas_libraries_is_a_clear_error(monkeypatch):
     def no_compiler(*arguments, **options):
-        raise RuntimeError("CuPy failed to load libnvrtc.so.12")
+        raise RuntimeError("CuPy failed to load libnvrtc.so.13")
 
     monkeypatch.setitem(sys.modules, "cupy", stand_in())
     monkeypatch.setattr(Elsewhere, "__array_ufunc__", no_compiler)
-    with pytest.raises(PolytomyError, match=r"libnvrtc.*cupy-cuda12x\[ctk\]"):
+    with pytest.raises(PolytomyError, match=r"libnvrtc.*cupy-cuda13x\[ctk\]"):
         polytomy.fit("y ~ x", survey_frame(), device="cuda")
 
 

@@ -95,24 +95,24 @@ class Answer:
         """The column that stands for a quantity. A mean would misstate a ratio, and cannot count an infinite draw."""
         return "median" if self.unit in ("ratio", "skewed") or self.searched else "mean"
 
-    def settled(self) -> "Answer":
+    def settled(self) -> Answer:
         """The same, computed now and kept, unless it is too large to keep."""
         if sum(own.stop - own.start for own in self.source.blocks) * self.count > _WORTH_KEEPING:
             return self
         return replace(self, source=Batches.holding(*self._map(np.asarray)), quick_means=None)
 
-    def with_draws(self, draws: np.ndarray) -> "Answer":
+    def with_draws(self, draws: np.ndarray) -> Answer:
         """With other draws (rows, draws)."""
         return replace(self, source=Batches.holding(draws), take=None, quick_means=None)
 
-    def keyed_as(self, rows: np.ndarray) -> "Answer":
+    def keyed_as(self, rows: np.ndarray) -> Answer:
         """With the keys and other columns of these rows."""
         keys = {name: (own if isinstance(own, pd.Index) else _array(own))[rows] for name, own in self.keys.items()}
         kinds, repeats = (None if own is None else own[rows] for own in (self.row_kinds, self.repeats))
         extras, take = {name: own[rows] for name, own in self.extras.items()}, self.quantities[rows]
         return replace(self, keys=keys, extras=extras, take=take, row_kinds=kinds, repeats=repeats, quick_means=None)
 
-    def head(self, count: int) -> "Answer":
+    def head(self, count: int) -> Answer:
         """The first rows, computing only what they need."""
         if len(self) <= count:
             return self

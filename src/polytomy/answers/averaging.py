@@ -51,7 +51,7 @@ class Averager:
     resampling: Resampling | None = None  # whose members are weighted by their shares
 
     @classmethod
-    def of(cls, population: Population, model: Model) -> "Averager":
+    def of(cls, population: Population, model: Model) -> Averager:
         table = population.table
         usable = np.flatnonzero(population.complete & (population.weights > 0))
         first, group = table.distinct(population.by, sort=True)
@@ -68,7 +68,7 @@ class Averager:
             resampling = replace(resampling, members=resampling.members[usable].multiply(shares[:, None]).tocsr())
         return cls(rows, group, shares, population.grid, groups, totals, population.at, resampling).collapsed()
 
-    def collapsed(self) -> "Averager":
+    def collapsed(self) -> Averager:
         keyed = replace(self.rows, columns={"": self.group} | self.rows.columns)
         distinct = collapse(keyed)
         if len(distinct) == len(self.rows) and len(self.totals) < 2:
@@ -78,7 +78,7 @@ class Averager:
         resampling = resampling and resampling.merged(distinct.place, len(distinct))
         return replace(self, rows=rows, group=group, shares=distinct.totals(self.shares), resampling=resampling)
 
-    def setting(self, columns: Mapping[str, Column]) -> "Averager":
+    def setting(self, columns: Mapping[str, Column]) -> Averager:
         """Also set these predictors together to each of their values, which vary slowest among the cells."""
         size, count = len(self.grid), len(next(iter(columns.values())))
         grid = self.grid.take(np.tile(np.arange(size), count))
@@ -86,7 +86,7 @@ class Averager:
         rows = self.rows.select(other for other in self.rows.columns if other not in columns)
         return replace(self, rows=rows, grid=grid).collapsed()
 
-    def with_grid(self, grid: Table) -> "Averager":
+    def with_grid(self, grid: Table) -> Averager:
         return replace(self, grid=grid)
 
     def first_row(self) -> Table:

@@ -39,7 +39,7 @@ class Population:
     by: Sequence[str] = ()
     resampling: Resampling | None = None  # if the rows are a survey's, and so only stand for its population
 
-    def take(self, rows: np.ndarray) -> "Population":
+    def take(self, rows: np.ndarray) -> Population:
         resampling = self.resampling and replace(self.resampling, members=self.resampling.members[rows])
         table, weights, complete = self.table.take(rows), self.weights[rows], self.complete[rows]
         return replace(self, table=table, weights=weights, complete=complete, resampling=resampling)
@@ -82,7 +82,7 @@ class Question:
     scope: str = ""  # how the sentence on whom it covers should end
 
     @classmethod
-    def of(cls, fitted: Fitted, at: object = None, by: object = None, weights: object = None) -> "Question":
+    def of(cls, fitted: Fitted, at: object = None, by: object = None, weights: object = None) -> Question:
         model, groups = fitted.model, arguments.names("by", by)
         if not isinstance(weights, str | None):
             raise PolytomyError(f"weights takes a column's name, not {type(weights).__name__}.")

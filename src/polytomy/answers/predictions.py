@@ -33,7 +33,7 @@ class DistinctRows:
     categories: int
 
     @classmethod
-    def of(cls, posterior: Posterior, copies: Sequence[Population]) -> "DistinctRows":
+    def of(cls, posterior: Posterior, copies: Sequence[Population]) -> DistinctRows:
         model, complete = posterior.model, np.all([own.complete for own in copies], axis=0)
         tables = [own.table.select(model.variables) for own in copies]
         distinct = collapse_copies(tables if complete.all() else [own.take(complete) for own in tables])

@@ -37,7 +37,7 @@ def setting(model: Model, name: str, values: Sequence[Any], argument: str) -> Co
             numbers = np.asarray(pd.to_numeric(np.array(values, dtype=object)))
             if numbers.dtype.kind in "iufb" and np.isfinite(numbers).all():
                 return numbers + 0
-        except (ValueError, TypeError):
+        except ValueError, TypeError:
             pass
         raise PolytomyError(f"{name!r} is numeric, so {argument} needs finite numbers for it, not {listing(values)}.")
     texts = [label_text(value) for value in values]

@@ -33,7 +33,7 @@ class Batches:
     sizes: Sequence[int]
 
     @classmethod
-    def holding(cls, *arrays: np.ndarray) -> "Batches":
+    def holding(cls, *arrays: np.ndarray) -> Batches:
         return cls([partial(np.asarray, own) for own in arrays], list(map(len, arrays)))
 
     @property

@@ -28,7 +28,7 @@ from polytomy.survey.base import SampleDesign
 from polytomy.survey.survey import Survey
 
 MISSING = "(missing)"
-Binning = float | np.ndarray | None  # a width, or edges
+type Binning = float | np.ndarray | None  # a width, or edges
 
 
 def tabulate_data(

@@ -77,14 +77,14 @@ def check(fitted: Fitted) -> Checked:
     return Checked(findings, remarks, shares, calibrated, table, accuracy, log_score, driven, odds)
 
 
-def _test_findings(model: Model, tests: list["ScoreTest"]) -> list[str]:
+def _test_findings(model: Model, tests: list[ScoreTest]) -> list[str]:
     """The tests of proportional odds are one family, and those of curves and interactions another."""
     sizes = Counter(test.node is None for test in tests)
     failed = [test for test in tests if test.p_value < FALSE_ALARM / sizes[test.node is None]]
     return [_finding(model, test) for test in sorted(failed, key=lambda test: test.p_value)[:_MOST_FINDINGS]]
 
 
-def _finding(model: Model, test: "ScoreTest") -> str:
+def _finding(model: Model, test: ScoreTest) -> str:
     chance = f"p = {test.p_value:.1g}" if test.p_value > 1e-12 else "p < 1e-12"
     if test.node is not None:
         term, where = (
@@ -107,7 +107,7 @@ def _finding(model: Model, test: "ScoreTest") -> str:
     )
 
 
-def _what_was_tested(tests: list["ScoreTest"], untested: int) -> str:
+def _what_was_tested(tests: list[ScoreTest], untested: int) -> str:
     counts = Counter(test.candidate.kind for test in tests)
     curves, interactions = (plural(counts[kind], f"missing {kind}") for kind in ("curve", "interaction"))
     tested = f"Tested for {curves} and {interactions}"
@@ -116,7 +116,7 @@ def _what_was_tested(tests: list["ScoreTest"], untested: int) -> str:
     return f"{tested}; {untested:,} more were past the limit." if untested else f"{tested}."
 
 
-def _proportional_odds(model: Model, tests: list["ScoreTest"]) -> pd.DataFrame:
+def _proportional_odds(model: Model, tests: list[ScoreTest]) -> pd.DataFrame:
     rows = [
         (model.tree.ends(model.tree.forks[test.node]), test.candidate.names[0], test.degrees_of_freedom, test.p_value)
         for test in tests

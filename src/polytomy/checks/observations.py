@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
@@ -11,8 +10,6 @@ from polytomy.posterior.posterior import Posterior
 from polytomy.posterior.row_predictor import RowPredictor
 from polytomy.rows.counting import collapse_copies
 from polytomy.rows.sample import Sample
-
-Result = TypeVar("Result")
 
 LEAST_LIKELIHOOD = 1e-30
 _BLOCK_ELEMENTS = 1 << 20
@@ -27,7 +24,7 @@ class Observations:
     predictor: RowPredictor
 
     @classmethod
-    def of(cls, posterior: Posterior, sample: Sample) -> "Observations":
+    def of(cls, posterior: Posterior, sample: Sample) -> Observations:
         copies = collapse_copies([own.table for own in sample.by_copy()])
         distinct, predictor = copies[0], RowPredictor.of(posterior, [own.table for own in copies])
         outcomes = posterior.model.outcomes(distinct.table)
@@ -36,7 +33,7 @@ class Observations:
     def __len__(self) -> int:
         return len(self.outcomes)
 
-    def map(self, function: Callable[[slice], Result], categories: int = 1) -> list[Result]:
+    def map[Result](self, function: Callable[[slice], Result], categories: int = 1) -> list[Result]:
         """Apply a function to spans small enough to hold all their draws for this many categories."""
         return parallel_map(function, spans(len(self), _BLOCK_ELEMENTS // (self.predictor.count * categories)))
 

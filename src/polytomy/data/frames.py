@@ -14,7 +14,6 @@ from polytomy.errors import PolytomyError
 # The key in `attrs` under which `read` leaves what a later model needs. It is one JSON text, because pandas copies
 # `attrs` at every step.
 MEMO = "polytomy"
-PANDAS_3 = int(pd.__version__.split(".")[0]) >= 3
 
 
 def is_dask(data: object) -> bool:

@@ -21,7 +21,7 @@ class Recoding:
     encoding: str | None = None
 
     @classmethod
-    def of(cls, labels: Any = None, missing: Any = None, encoding: Any = None) -> "Recoding":
+    def of(cls, labels: Any = None, missing: Any = None, encoding: Any = None) -> Recoding:
         """Check the arguments as users write them. A code is given by its value or its text."""
         codes = _by_column(missing, 'missing={"vote": [8, 9]}')
         absent = {name: [label_text(code) for code in as_list(own)] for name, own in codes.items()}
@@ -60,7 +60,7 @@ def checked_encoding(encoding: Any) -> str | None:
     try:
         codecs.lookup(encoding)
         "".encode(encoding)  # refuses codecs such as "zip", which are not for text
-    except (LookupError, TypeError, ValueError):
+    except LookupError, TypeError, ValueError:
         raise PolytomyError(
             f'There is no encoding {encoding!r}. Give a name such as "utf-8", "cp1250" or "shift_jis".'
         ) from None

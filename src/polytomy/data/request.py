@@ -44,7 +44,7 @@ class Request:
     pattern: str | None = None  # of a numbered series of columns, such as replicate weights, to be read as SINGLE
     optional: tuple[str, ...] = ()  # these are read too, as keys, if they exist under this very name
 
-    def among(self, columns: Sequence[str]) -> "Request":
+    def among(self, columns: Sequence[str]) -> Request:
         """With only these columns as the others."""
         if self.others is None:
             return self

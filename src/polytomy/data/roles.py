@@ -8,7 +8,6 @@ import pandas as pd
 
 from polytomy.data import doubts, numbers
 from polytomy.data.dates import DATE, parse_dates
-from polytomy.data.frames import PANDAS_3
 from polytomy.data.labels import as_number, label_text, matching, sorted_labels, trimmed
 from polytomy.data.reading import Doubt, Reading
 from polytomy.data.table import Column, Labels
@@ -46,7 +45,7 @@ def typed(reading: Reading) -> Column | pd.Series:
         if kind == "key":
             return _labels(cells, reading)
         _defer(doubt, reading)
-        return pd.Series(cells.text(), dtype="str" if PANDAS_3 else object)
+        return pd.Series(cells.text(), dtype="str")
 
 
 def _defer(doubt: Doubt, reading: Reading) -> None:

@@ -22,7 +22,7 @@ class Labels:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> "Labels":
+    def __getitem__(self, rows: slice | np.ndarray) -> Labels:
         return Labels(self.codes[rows], self.levels)
 
     def codes_in(self, levels: tuple[str, ...]) -> np.ndarray:
@@ -35,25 +35,25 @@ class Labels:
     def present(self) -> tuple[str, ...]:
         return tuple(level for level, count in zip(self.levels, self.counts().tolist()) if count)
 
-    def ordered(self, levels: tuple[str, ...]) -> "Labels":
+    def ordered(self, levels: tuple[str, ...]) -> Labels:
         return Labels(self.codes_in(levels), levels)
 
-    def renamed(self, texts: Iterable[str | None]) -> "Labels":
+    def renamed(self, texts: Iterable[str | None]) -> Labels:
         """A new text for each level. Equal ones merge, and None or an empty one is missing."""
         new = tuple(text or "" for text in texts)
         return Labels(self.codes, new).ordered(tuple(filter(None, dict.fromkeys(new))))
 
-    def renamed_by(self, function: Callable[[str], str]) -> "Labels":
+    def renamed_by(self, function: Callable[[str], str]) -> Labels:
         return self.renamed(map(function, self.levels))
 
-    def without(self, flagged: Iterable[object]) -> "Labels":
+    def without(self, flagged: Iterable[object]) -> Labels:
         return self.renamed(None if drop else level for level, drop in zip(self.levels, flagged))
 
     def text(self) -> np.ndarray:
         return np.array([*self.levels, None], dtype=object)[self.codes]
 
 
-Column = np.ndarray | Labels  # numbers keep their dtype, and NaN is missing
+type Column = np.ndarray | Labels  # numbers keep their dtype, and NaN is missing
 # What set the order of a column's levels: an ordered categorical, codes, a formula's list, or a categorical that may
 # just be sorted.
 Order = Literal["ordered", "coded", "listed", "categorical"]
@@ -128,14 +128,14 @@ class Table:
     def __getitem__(self, name: str) -> Column:
         return self.columns[name]
 
-    def take(self, rows: slice | np.ndarray) -> "Table":
+    def take(self, rows: slice | np.ndarray) -> Table:
         columns = {name: column[rows] for name, column in self.columns.items()}
         return Table(columns, self.rows[rows], self.origin, self.notes)
 
-    def select(self, names: Iterable[str]) -> "Table":
+    def select(self, names: Iterable[str]) -> Table:
         return replace(self, columns={name: self.columns[name] for name in names})
 
-    def assign(self, columns: dict[str, Column]) -> "Table":
+    def assign(self, columns: dict[str, Column]) -> Table:
         return replace(self, columns=self.columns | columns)
 
     def index(self) -> pd.Index:

@@ -47,7 +47,7 @@ class Palette:
         self.colors = {label: _COLORS[index % len(_COLORS)] for index, label in enumerate(self.categories)}
 
     @classmethod
-    def of(cls, tree: Tree) -> "Palette":
+    def of(cls, tree: Tree) -> Palette:
         """The categories of an ordered scale get a ramp, and any others colours that are not on it."""
         palette, ramped = cls(tree.categories), dict[int, str]()
         ramps = cycle(_RAMPS)

@@ -5,12 +5,8 @@ import threading
 import time
 from collections.abc import Callable
 from functools import wraps
-from typing import ParamSpec, TypeVar
 
 from polytomy.progress import Progress, is_staged, watcher
-
-Arguments = ParamSpec("Arguments")
-Result = TypeVar("Result")
 
 _DELAY, _INTERVAL, _WIDTH = 1.0, 0.2, 24
 
@@ -24,7 +20,7 @@ class ProgressLine(Progress):
         self._wanted, self._label, self._is_planned = watched if wanted is None else wanted, label, is_planned
         self.restart()
 
-    def __enter__(self) -> "ProgressLine":
+    def __enter__(self) -> ProgressLine:
         self._tokens = watcher.set(self if self._wanted else None), is_staged.set(self._is_planned)
         if self._wanted:
             self._ended = threading.Event()
@@ -63,7 +59,7 @@ class ProgressLine(Progress):
                 return
 
 
-def watched(label: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+def watched[**Arguments, Result](label: str) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
     """For a public call that can be slow."""
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:

@@ -20,7 +20,7 @@ class Curvature:
     diagonal: np.ndarray  # (levels, side, side)
 
     @classmethod
-    def of(cls, full: np.ndarray, parameters: Parameters) -> "Curvature":
+    def of(cls, full: np.ndarray, parameters: Parameters) -> Curvature:
         """From a whole matrix that has this shape."""
         leading, levels, side = parameters.leading, parameters.levels, parameters.width * parameters.logits
         own = full[leading:, leading:].reshape(levels, side, levels, side)
@@ -45,7 +45,7 @@ class Curvature:
         """(side, side, levels)."""
         return np.ascontiguousarray(self.diagonal.transpose(1, 2, 0))
 
-    def __add__(self, other: "Curvature") -> "Curvature":
+    def __add__(self, other: Curvature) -> Curvature:
         return Curvature(self.dense + other.dense, self.cross + other.cross, self.diagonal + other.diagonal)
 
     def times(self, vectors: np.ndarray) -> np.ndarray:

@@ -20,7 +20,7 @@ class DesignRows:
     def __len__(self) -> int:
         return self.dense.shape[1]
 
-    def take(self, which: slice | np.ndarray) -> "DesignRows":
+    def take(self, which: slice | np.ndarray) -> DesignRows:
         return DesignRows(self.dense[:, which], self.slots[:, which], self.values[:, which])
 
     def only(self, columns: np.ndarray) -> np.ndarray:
@@ -31,7 +31,7 @@ class DesignRows:
         matrix[np.searchsorted(columns, self.slots[slot, row]), row] = self.values[slot, row]
         return matrix
 
-    def widened(self, columns: int) -> "DesignRows":
+    def widened(self, columns: int) -> DesignRows:
         """With every one of the design's columns dense."""
         return DesignRows(self.only(np.arange(columns)), self.slots[:0], self.values[:0])
 

@@ -37,7 +37,7 @@ def check_working(device: str) -> None:
         cause = str(error).strip().partition("\n")[0]
         raise PolytomyError(
             f"device='cuda' found a GPU, but CuPy cannot compute on it ({cause}). If CUDA's libraries are missing, "
-            "install them with: pip install \"cupy-cuda12x[ctk]\". Or use device='cpu'."
+            "install them with: pip install \"cupy-cuda13x[ctk]\". Or use device='cpu'."
         ) from error
 
 

@@ -23,7 +23,7 @@ class Diagnostics:
     rhat: np.ndarray
 
     @classmethod
-    def join(cls, parts: list["Diagnostics"]) -> "Diagnostics":
+    def join(cls, parts: list[Diagnostics]) -> Diagnostics:
         return cls(*(np.concatenate(arrays) for arrays in zip(*(vars(part).values() for part in parts))))
 
     @property

@@ -24,7 +24,7 @@ class Problems:
     means: np.ndarray  # (problems, parameters)
     precisions: np.ndarray  # (problems, parameters, parameters)
 
-    def take(self, which: slice) -> "Problems":
+    def take(self, which: slice) -> Problems:
         return Problems(self.normaliser, self.observed[which], self.means[which], self.precisions[which])
 
     def density(self, position: np.ndarray, gradient: bool = True) -> tuple[np.ndarray, np.ndarray]:

@@ -64,11 +64,11 @@ class Parameters:
         first, *others = self.by_side(values).swapaxes(0, 1)
         return reduce(np.add, others, first)
 
-    def preceded_by(self, shared: np.ndarray) -> "Parameters":
+    def preceded_by(self, shared: np.ndarray) -> Parameters:
         """With further columns in front."""
         return replace(self, shared=np.concatenate([shared, self.shared]))
 
-    def flattened(self) -> "Parameters":
+    def flattened(self) -> Parameters:
         """The same vector, as the one logit of a design whose columns are the parameters."""
         side = (self.size - self.leading) // self.levels if self.levels else 1
         return Parameters(1, np.zeros(self.size, bool), self.levels, side)

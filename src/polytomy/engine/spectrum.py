@@ -81,6 +81,6 @@ class Stretched:
         """Less the basis's own, which is the same at any scales."""
         return np.log(self.sds).sum(axis=1) + (self.apart.log_determinant() if self.apart else 0)
 
-    def where(self, chosen: np.ndarray, other: "Stretched") -> "Stretched":
+    def where(self, chosen: np.ndarray, other: Stretched) -> Stretched:
         apart = self.apart.where(chosen, other.apart) if self.apart and other.apart else None
         return replace(self, sds=np.where(chosen[:, None], self.sds, other.sds), apart=apart)

@@ -17,7 +17,7 @@ class Target:
     likelihood: Likelihood
     prior: JointPrior
     guess: np.ndarray | None = None  # a free position near the mode
-    exact: "Target | None" = None  # the same posterior from every row, if this one has a remainder
+    exact: Target | None = None  # the same posterior from every row, if this one has a remainder
 
     @property
     def size(self) -> int:

@@ -50,7 +50,7 @@ class Triangular:
     def log_determinant(self) -> np.ndarray:
         return np.log(self.factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
 
-    def where(self, chosen: np.ndarray, other: "Triangular") -> "Triangular":
+    def where(self, chosen: np.ndarray, other: Triangular) -> Triangular:
         return Triangular(np.where(chosen[:, None, None], self.factors, other.factors))
 
 
@@ -63,7 +63,7 @@ class Whitening:
     diagonal: np.ndarray  # (side, side, chains, levels): inverse Cholesky factor of each level's block
 
     @classmethod
-    def of(cls, curvature: Curvature, prior: NormalPrior) -> "Whitening":
+    def of(cls, curvature: Curvature, prior: NormalPrior) -> Whitening:
         diagonal = level_factors(curvature, prior)
         schur = prior.leading_precision()
         schur += unexplained(curvature, diagonal)
@@ -110,7 +110,7 @@ class Whitening:
     def log_determinant(self) -> np.ndarray:
         return sum((np.log(own[at]).sum(axis=1) for at, own in enumerate(self.diagonal)), self.root.log_determinant())
 
-    def where(self, chosen: np.ndarray, other: "Whitening") -> "Whitening":
+    def where(self, chosen: np.ndarray, other: Whitening) -> Whitening:
         """This one for the chosen chains, and the other for the rest."""
         diagonal = np.where(chosen[:, None], self.diagonal, other.diagonal)
         return replace(self, root=self.root.where(chosen, other.root), diagonal=diagonal)

@@ -74,7 +74,7 @@ class Fitted:
     def warnings(self) -> list[str]:
         return self.record.warnings
 
-    def by_copy(self) -> list["Fitted"]:
+    def by_copy(self) -> list[Fitted]:
         """Each imputed copy's rows, with its own draws."""
         posteriors = self.posterior.by_copy()
         samples: Sequence[Sample | None] = self.sample.by_copy() if self.sample else [None] * len(posteriors)

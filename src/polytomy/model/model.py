@@ -57,7 +57,7 @@ class Model:
     @classmethod
     def learn(
         cls, specification: Specification, marginal: Marginal, order: Order | None = None
-    ) -> tuple["Model", list[str]]:
+    ) -> tuple[Model, list[str]]:
         """`order` says where the order of the outcome's levels came from."""
         categories, tree, notes = find_categories(specification, marginal, order)
         learned = Learned.of(specification.formula, marginal)

@@ -33,7 +33,7 @@ class Node:
         >>> polytomy.fit("opinion ~ age + sex", poll, tree=["Don't know", scale])
     """
 
-    branches: tuple["str | Node", ...]
+    branches: tuple[str | Node, ...]
     ordered: bool
     without: tuple[str, ...]
 
@@ -61,7 +61,7 @@ class Node:
         return Ordered() if self.ordered else Softmax()
 
 
-def depth(tree: "Node | str") -> int:
+def depth(tree: Node | str) -> int:
     return 0 if isinstance(tree, str) else vars(tree)["_depth"]
 
 

@@ -64,7 +64,7 @@ class Specification:
     imputations: str | None = None  # the column that numbers the copies of a stacked table
 
     @classmethod
-    def of(cls, formula: str, tree: object = None, ordered: Any = False, **options: Any) -> "Specification":
+    def of(cls, formula: str, tree: object = None, ordered: Any = False, **options: Any) -> Specification:
         """From the arguments of `fit`."""
         root, own_order = outcome_tree(tree, ordered)
         return cls(parse_formula(formula), tree=root, ordered=own_order, **options)
@@ -131,7 +131,7 @@ class Specification:
         others, pattern = PREDICTOR if formula.awaits_columns else None, self.survey.pattern if self.survey else None
         return Request(roles, others, ignored, self.recoding, pattern=pattern)
 
-    def among(self, table: Table) -> "Specification":
+    def among(self, table: Table) -> Specification:
         """With `.` resolved against the table's columns, and with what its source says of them."""
         formula, origin = self.formula, table.origin
         assert origin is not None

@@ -26,7 +26,7 @@ class Subset:
     expression: Expression
 
     @classmethod
-    def of(cls, text: str) -> "Subset":
+    def of(cls, text: str) -> Subset:
         if not _LOGIC.search(text):
             return cls(text, ("column", text))
         try:

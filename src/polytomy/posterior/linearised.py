@@ -25,7 +25,7 @@ class Spread:
     probes: np.ndarray  # (columns, logits * points): the mean, then the probes, then their images
 
     @classmethod
-    def of(cls, draws: np.ndarray) -> "Spread":
+    def of(cls, draws: np.ndarray) -> Spread:
         mean = draws.mean(axis=2, dtype=float, keepdims=True).astype(draws.dtype)
         probes = draws[..., np.linspace(0, draws.shape[2] - 1, _PROBES).astype(int)]
         return cls(
@@ -40,7 +40,7 @@ class LogOdds:
     designs: tuple[DesignRows, ...]
     coefficients: tuple[Spread, ...]
 
-    def take(self, rows: slice | np.ndarray) -> "LogOdds":
+    def take(self, rows: slice | np.ndarray) -> LogOdds:
         return replace(self, designs=tuple(own.take(rows) for own in self.designs))
 
     def strays(self, function: RowFunction, weights: np.ndarray) -> np.ndarray:

@@ -44,15 +44,15 @@ class Posterior:
     def scales(self, node: int) -> np.ndarray:
         return self._flat(node)[:, self.model.nodes[node].parameters.size :]
 
-    def with_positions(self, positions: Sequence[np.ndarray]) -> "Posterior":
+    def with_positions(self, positions: Sequence[np.ndarray]) -> Posterior:
         flat = [np.hstack([own, self.scales(node)]) for node, own in enumerate(positions)]
         return replace(self, draws=[np.ascontiguousarray(own).reshape(*self.shape, -1) for own in flat])
 
-    def with_draws(self, draws: Sequence[np.ndarray]) -> "Posterior":
+    def with_draws(self, draws: Sequence[np.ndarray]) -> Posterior:
         """One chain of other draws, each node's as (draws, parameters + scales)."""
         return replace(self, draws=[own[None] for own in draws], copies=1, multipliers=None)
 
-    def by_copy(self) -> list["Posterior"]:
+    def by_copy(self) -> list[Posterior]:
         if self.copies == 1:
             return [self]
         parts = zip(*(np.split(own, self.copies) for own in self.draws))
@@ -62,15 +62,15 @@ class Posterior:
             for index, own in enumerate(parts)
         ]
 
-    def take(self, chosen: np.ndarray) -> "Posterior":
+    def take(self, chosen: np.ndarray) -> Posterior:
         taken = self.with_draws([self._flat(node)[chosen] for node in range(len(self.draws))])
         return replace(taken, multipliers=self._multipliers(chosen))
 
-    def thinned(self, count: int) -> "Posterior":
+    def thinned(self, count: int) -> Posterior:
         """About this many draws, evenly spaced."""
         return self.take(np.linspace(0, self.count - 1, min(count, self.count)).astype(int))
 
-    def at_mean(self, count: int = 1) -> "Posterior":
+    def at_mean(self, count: int = 1) -> Posterior:
         """With this many draws, all alike."""
         return self.with_draws([np.tile(own.mean(axis=(0, 1)), (count, 1)) for own in self.draws])
 

@@ -7,7 +7,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from functools import cached_property, wraps
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 
@@ -27,8 +27,6 @@ from polytomy.posterior.stack import StackedDesign
 
 _WORTH_FLOAT32 = 2e8  # rows * draws * categories
 _card = threading.Lock()
-
-Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 @dataclass(frozen=True)
@@ -63,11 +61,11 @@ def along_paths(tree: Tree, logits: Array, safe: bool = False) -> tuple[Array, l
     return probabilities, shares
 
 
-def _taking_turns(method: Method) -> Method:
+def _taking_turns[Method: Callable[..., Any]](method: Method) -> Method:
     """Threads may build their rows side by side, but each one's tiles would fill a card."""
 
     @wraps(method)
-    def in_turn(self: "Predictor", *arguments: Any) -> Any:
+    def in_turn(self: Predictor, *arguments: Any) -> Any:
         with nullcontext() if self.posterior.device == "cpu" else _card:
             return method(self, *arguments)
 
@@ -118,7 +116,7 @@ class Predictor:
         return self.xp.asarray(self._stack.coefficients(self.posterior, self.dtype))
 
     @cached_property
-    def centred(self) -> "Predictor":
+    def centred(self) -> Predictor:
         """With the posterior mean once for each of a survey design's resamples."""
         assert self.posterior.multipliers is not None
         return Predictor(self.posterior.at_mean(len(self.posterior.multipliers)), self.work, self.new_levels)

@@ -17,7 +17,7 @@ class RowPredictor:
     tables: Sequence[Table]  # one for each
 
     @classmethod
-    def of(cls, posterior: Posterior, copies: Sequence[Table]) -> "RowPredictor":
+    def of(cls, posterior: Posterior, copies: Sequence[Table]) -> RowPredictor:
         """A single table meets all the draws."""
         pairs = zip(posterior.by_copy() if copies[1:] else [posterior], copies, strict=True)
         new_levels, work = posterior.model.design.new_levels, len(copies) * len(copies[0])

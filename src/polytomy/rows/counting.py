@@ -28,7 +28,7 @@ class Collapsed:
     def totals(self, weights: np.ndarray) -> np.ndarray:
         return np.bincount(self.place, weights, len(self))
 
-    def sorted_by(self, key: np.ndarray) -> "Collapsed":
+    def sorted_by(self, key: np.ndarray) -> Collapsed:
         """`key` has a value for each distinct row."""
         order = np.argsort(key, kind="stable")
         return Collapsed(self.source, self.first[order], np.argsort(order)[self.place])

@@ -16,7 +16,7 @@ from polytomy.data.request import PREDICTOR, Request, Role, locate
 from polytomy.data.table import Labels, Marginal, Table
 from polytomy.engine.dask_store import DaskStore
 from polytomy.engine.stores import LocalStore, Store
-from polytomy.rows.partitions import Held, Partitions, Result, Weighted
+from polytomy.rows.partitions import Partitions, Weighted
 from polytomy.rows.sketch import Key, Sketch
 
 _STAND_IN = 10_000  # rows
@@ -24,7 +24,7 @@ _FAN_IN = 8
 WORTH_GATHERING = 4e6  # elements of blocks: a pass over these here costs less than a round trip
 
 
-class DaskPartitions(Partitions[Held]):
+class DaskPartitions[Held](Partitions[Held]):
     def __init__(self, parts: Sequence[Any]) -> None:
         self._parts = parts
 
@@ -32,13 +32,13 @@ class DaskPartitions(Partitions[Held]):
     def here(self) -> None:
         return None
 
-    def map(self, function: Callable[[Held], Result]) -> "DaskPartitions[Result]":
+    def map[Result](self, function: Callable[[Held], Result]) -> DaskPartitions[Result]:
         return DaskPartitions(dask.persist(*self._apply(function)))
 
-    def collect(self, function: Callable[[Held], Result]) -> list[Result]:
+    def collect[Result](self, function: Callable[[Held], Result]) -> list[Result]:
         return list(dask.compute(*self._apply(function)))
 
-    def reduce(self, function: Callable[[Held], Result], merge: Callable[[Sequence[Result]], Result]) -> Result:
+    def reduce[Result](self, function: Callable[[Held], Result], merge: Callable[[Sequence[Result]], Result]) -> Result:
         merging, shared = (dask.delayed(own, traverse=False) for own in (merge, function))
         # Each result is merged at once, which leaves it nothing that refers to its rows.
         parts = [dask.delayed(_merged_alone)(merging, shared, own) for own in self._parts]

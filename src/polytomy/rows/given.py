@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from polytomy.data.files import File
-from polytomy.data.frames import PANDAS_3, as_pandas
+from polytomy.data.frames import as_pandas
 from polytomy.data.loading import as_file
 from polytomy.rows.imputed import is_listed
 
@@ -19,7 +19,7 @@ class Given:
     stamps: list[tuple[int, int] | None]  # each file's size and time
 
     @classmethod
-    def of(cls, data: Any) -> "Given":
+    def of(cls, data: Any) -> Given:
         kept = list(map(_kept, data)) if is_listed(data) else _kept(data)
         return cls(kept, _stamps(kept))
 
@@ -32,8 +32,8 @@ def _kept(data: Any) -> Any:
     if file := as_file(data):
         return file
     if isinstance(data, Mapping | pd.Series | pd.DataFrame):
-        # From version 3, pandas copies a column only once it is written to.
-        return as_pandas(data).copy(deep=not PANDAS_3)
+        # pandas copies a column only once it is written to.
+        return as_pandas(data).copy(deep=False)
     return data.clone() if hasattr(data, "clone") else data
 
 

@@ -1,7 +1,7 @@
 """Rows in partitions, to be mapped and summed wherever they lie. Local data is one partition."""
 
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -13,12 +13,10 @@ from polytomy.engine.stores import LocalStore, Store
 from polytomy.errors import PolytomyError
 from polytomy.rows.sketch import Key
 
-Held = TypeVar("Held")
-Result = TypeVar("Result")
 Weighted = tuple[Table, np.ndarray]
 
 
-class Partitions(Generic[Held]):
+class Partitions[Held]:
     """Functions given to these methods must pickle."""
 
     def __init__(self, held: Held) -> None:
@@ -29,14 +27,14 @@ class Partitions(Generic[Held]):
         """The one partition, unless the rows are elsewhere."""
         return self._held
 
-    def map(self, function: Callable[[Held], Result]) -> "Partitions[Result]":
+    def map[Result](self, function: Callable[[Held], Result]) -> Partitions[Result]:
         """The results stay with their rows."""
         return Partitions(function(self._held))
 
-    def collect(self, function: Callable[[Held], Result]) -> list[Result]:
+    def collect[Result](self, function: Callable[[Held], Result]) -> list[Result]:
         return [function(self._held)]
 
-    def reduce(self, function: Callable[[Held], Result], merge: Callable[[Sequence[Result]], Result]) -> Result:
+    def reduce[Result](self, function: Callable[[Held], Result], merge: Callable[[Sequence[Result]], Result]) -> Result:
         return function(self._held)
 
     def marginal(self, weighted: Callable[[Held], Weighted], keys: list[Key], exact: frozenset[str]) -> Marginal:

@@ -30,7 +30,7 @@ class Patterns:
     commonest: dict[str, str] = field(default_factory=dict)  # of each categorical predictor
 
     @classmethod
-    def find(cls, table: Table, weights: np.ndarray, marginal: Marginal) -> "Patterns":
+    def find(cls, table: Table, weights: np.ndarray, marginal: Marginal) -> Patterns:
         """`table` holds the predictors, on all the fitted rows or on the `witnesses` of them."""
         numeric = [name for name, column in table.columns.items() if not isinstance(column, Labels)]
         values = {name: found for name in numeric if (found := _few_values(np.asarray(table[name])))}
@@ -50,7 +50,7 @@ class Patterns:
         commonest = {name: _commonest(name, marginal) for name in table.columns if name not in numeric}
         return cls(values, quartiles, implied, find_derived(some.take(slice(500))), commonest)
 
-    def shareable(self, observations: int) -> "Patterns":
+    def shareable(self, observations: int) -> Patterns:
         """For a file with no rows, which must not give away each person's values under their id."""
         implied = {
             name: {other: own if observations >= _SHAREABLE * len(own) else {} for other, own in others.items()}

@@ -28,7 +28,7 @@ class Sample:
     design: SampleDesign = field(default_factory=SampleDesign)
     imputed: Sequence[dict[str, Column]] = ()  # for each copy after the first, the columns that were imputed
 
-    def by_copy(self) -> list["Sample"]:
+    def by_copy(self) -> list[Sample]:
         if not self.imputed:
             return [self]
         return [Sample(self.table.assign(own), self.weights, self.design) for own in ({}, *self.imputed)]
@@ -49,10 +49,10 @@ class Sample:
         """Found when a question first needs them, so that fitting does not wait."""
         return Patterns.find(self.predictors, self.weights, self.marginal)
 
-    def reweighted(self, weights: np.ndarray) -> "Sample":
+    def reweighted(self, weights: np.ndarray) -> Sample:
         return replace(self, weights=weights)
 
-    def take(self, rows: np.ndarray) -> "Sample":
+    def take(self, rows: np.ndarray) -> Sample:
         imputed = [{name: column[rows] for name, column in own.items()} for own in self.imputed]
         return Sample(self.table.take(rows), self.weights[rows], self.design.take(rows), imputed)
 

@@ -19,7 +19,7 @@ class Dropped:
     weightless: int = 0
     missing: Counter[str] = field(default_factory=Counter)  # by column
 
-    def __add__(self, other: "Dropped") -> "Dropped":
+    def __add__(self, other: Dropped) -> Dropped:
         return Dropped(*(mine + theirs for mine, theirs in zip(vars(self).values(), vars(other).values())))
 
     def notes(self, specification: Specification) -> list[str]:

@@ -38,12 +38,12 @@ class Sketch:
         return list(dict.fromkeys(wanted))
 
     @classmethod
-    def of(cls, table: Table, weights: np.ndarray, keys: list[Key], exact: frozenset[str] = frozenset()) -> "Sketch":
+    def of(cls, table: Table, weights: np.ndarray, keys: list[Key], exact: frozenset[str] = frozenset()) -> Sketch:
         """Columns in `exact` are never binned."""
         return cls({key: _reduced(table.select(key), weights, exact) for key in keys})
 
     @classmethod
-    def merge(cls, sketches: Sequence["Sketch"]) -> "Sketch":
+    def merge(cls, sketches: Sequence[Sketch]) -> Sketch:
         parts = {}
         for key in sketches[0].parts:
             tables, weights = zip(*(sketch.parts[key] for sketch in sketches if len(sketch.parts[key][1])))

@@ -52,7 +52,7 @@ def _axes(parts: list[Part], down: str, across: str) -> dict[str, list[str]]:
 
 
 def to_arviz(fitted: Fitted, log_likelihood: bool | None = None) -> object:
-    arviz, xarray = (require(module, "arviz", "to_arviz()") for module in ("arviz", "xarray"))
+    xarray = require("xarray", "arviz", "to_arviz()")
     posterior = labelled_posterior(fitted.posterior)
     groups = {"posterior": xarray.Dataset(posterior.variables, posterior.coordinates)}
     if log_likelihood is None:
@@ -63,7 +63,7 @@ def to_arviz(fitted: Fitted, log_likelihood: bool | None = None) -> object:
         coordinates = {name: posterior.coordinates[name] for name in ("chain", "draw")}
         groups["log_likelihood"] = xarray.Dataset({"outcome": (("chain", "draw", "observation"), values)}, coordinates)
         groups["observed_data"] = xarray.Dataset({"outcome": ("observation", outcomes)})
-    return arviz.InferenceData(**groups) if arviz.__version__.startswith("0.") else xarray.DataTree.from_dict(groups)
+    return xarray.DataTree.from_dict(groups)
 
 
 def _pointwise(fitted: Fitted) -> tuple[np.ndarray, np.ndarray]:

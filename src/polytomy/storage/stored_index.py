@@ -73,7 +73,7 @@ def _rebuilt(plain: Plain) -> pd.Index:
     labels = pd.Index(list(map(decode_label, plain["labels"])), dtype=object, tupleize_cols=False)
     try:
         return labels.astype(plain["type"])
-    except (TypeError, NotImplementedError):  # pandas cannot name every Arrow type
+    except TypeError, NotImplementedError:  # pandas cannot name every Arrow type
         return labels
 
 

@@ -19,7 +19,7 @@ class Resampling:
     members: Any  # (rows, units), in compressed sparse rows
     shifts: np.ndarray  # (units, resamples), as fractions of the weights
 
-    def merged(self, place: np.ndarray, count: int, weights: np.ndarray | None = None) -> "Resampling":
+    def merged(self, place: np.ndarray, count: int, weights: np.ndarray | None = None) -> Resampling:
         """For `count` rows, each the weighted sum of those whose place it is."""
         return Resampling(summing(place, count, weights) @ self.members, self.shifts)
 
@@ -39,7 +39,7 @@ class SampleDesign:
     def arrays(self) -> dict[str, np.ndarray]:
         return {own.name: getattr(self, own.name) for own in fields(self)}
 
-    def same_as(self, other: "SampleDesign") -> bool:
+    def same_as(self, other: SampleDesign) -> bool:
         return self.name == other.name and all(map(np.array_equal, self.arrays.values(), other.arrays.values()))
 
     @property
@@ -54,7 +54,7 @@ class SampleDesign:
     def notes(self) -> list[str]:
         return []
 
-    def take(self, rows: np.ndarray) -> "SampleDesign":
+    def take(self, rows: np.ndarray) -> SampleDesign:
         return self
 
     def units_in(self, level: np.ndarray) -> np.ndarray:

@@ -29,7 +29,7 @@ class Clustered(SampleDesign):
     @classmethod
     def find(
         cls, table: Table, used: np.ndarray, strata: str | None, clusters: str | None, population: str | None
-    ) -> "Clustered":
+    ) -> Clustered:
         placed = np.ones(len(table), bool)
         for role, name in (("strata", strata), ("clusters", clusters), ("population", population)):
             if name is not None:
@@ -62,7 +62,7 @@ class Clustered(SampleDesign):
         return cls(cluster, stratum, unsampled, np.array([held.sum() - ((held > 0) & (sizes > 1)).sum()]))
 
     @classmethod
-    def of_rows(cls, count: int) -> "Clustered":
+    def of_rows(cls, count: int) -> Clustered:
         """Of weights alone."""
         return cls(np.arange(count), np.zeros(count, int), np.ones(1), np.array([count - 1]))
 
@@ -85,7 +85,7 @@ class Clustered(SampleDesign):
         strata = "1 stratum has" if lone == 1 else f"{lone:,} strata have"
         return [f"{strata} a single cluster, which is compared with the overall mean. That is conservative."]
 
-    def take(self, rows: np.ndarray) -> "Clustered":
+    def take(self, rows: np.ndarray) -> Clustered:
         return replace(self, cluster=self.cluster[rows])
 
     def folds(self) -> np.ndarray:

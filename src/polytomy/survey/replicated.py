@@ -29,7 +29,7 @@ class Replicated(SampleDesign):
     freedom: np.ndarray  # (1,)
 
     @classmethod
-    def find(cls, table: Table, used: np.ndarray, weights: str, replicates: Sequence[str]) -> "Replicated":
+    def find(cls, table: Table, used: np.ndarray, weights: str, replicates: Sequence[str]) -> Replicated:
         """With scales of one."""
         full, rows = np.asarray(table[weights], float), slice(None) if used.all() else used
         shifts, totals = np.empty((len(replicates), used.sum()), np.float32), np.empty(len(replicates))
@@ -51,7 +51,7 @@ class Replicated(SampleDesign):
         _check_centred(shifts, full[rows], weights)
         return cls(shifts, np.ones(len(shifts)), np.array([_rank(shifts)]))
 
-    def by_method(self, method: str, rho: float) -> "Replicated":
+    def by_method(self, method: str, rho: float) -> Replicated:
         count = len(self.shifts)
         if method == "jackknife":
             return replace(self, scales=self._jackknife_scales())
@@ -81,7 +81,7 @@ class Replicated(SampleDesign):
             "Unless they allow for a large sampling fraction, the intervals are wrong: check the survey's manual."
         ]
 
-    def take(self, rows: np.ndarray) -> "Replicated":
+    def take(self, rows: np.ndarray) -> Replicated:
         return replace(self, shifts=self.shifts[:, rows])
 
     def folds(self) -> np.ndarray:

@@ -125,7 +125,7 @@ class Survey:
             self.replicate_columns, SINGLE
         )
 
-    def among(self, request: Request, table: Table) -> "Survey":
+    def among(self, request: Request, table: Table) -> Survey:
         """With the columns that the request found for its pattern."""
         return replace(self, replicates=request.series(list(table.columns))) if self.pattern else self
 

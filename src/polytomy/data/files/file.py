@@ -34,7 +34,7 @@ class File:
         skip: Any = None,
         decimal: Any = None,
         encoding: Any = None,
-    ) -> "File":
+    ) -> File:
         if not isinstance(path, str | os.PathLike):
             raise PolytomyError(f"Expected the path of a file, not a {type(path).__name__}.")
         if "://" in str(path):
@@ -65,7 +65,7 @@ def reading_as(kind: str) -> Iterator[None]:
     """Each library has its own exceptions for a damaged file, and none lists them all."""
     try:
         yield
-    except (PolytomyError, MemoryError, PermissionError):
+    except PolytomyError, MemoryError, PermissionError:
         raise
     except Exception as error:
         cause = str(error).strip()[:200]

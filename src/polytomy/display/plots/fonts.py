@@ -97,6 +97,6 @@ def _held(path: Any, characters: frozenset[str]) -> frozenset[str]:
 
     try:
         font = font_manager.get_font(path)
-    except (OSError, RuntimeError):  # removed since matplotlib listed it
+    except OSError, RuntimeError:  # removed since matplotlib listed it
         return frozenset()
     return frozenset(character for character in characters if font.get_char_index(ord(character)))

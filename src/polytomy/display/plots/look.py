@@ -45,7 +45,7 @@ class Look:
     rising: bool = False  # the order in which to sort
 
     @classmethod
-    def of(cls, options: Mapping[str, Any]) -> "Look":
+    def of(cls, options: Mapping[str, Any]) -> Look:
         for name in options.keys() - Options.__annotations__.keys():
             raise PolytomyError(f"This picture has no option {name!r}. {suggestion(name, Options.__annotations__)}")
         title, caption, xlabel, ylabel = (

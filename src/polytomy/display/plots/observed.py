@@ -12,7 +12,7 @@ from polytomy.data.table import Labels, Table, shown
 from polytomy.fitting.result import Fitted
 from polytomy.rows.counting import crosstab
 
-Bins = int | np.ndarray | None  # the most, their edges, or as the number of rows suggests
+type Bins = int | np.ndarray | None  # the most, their edges, or as the number of rows suggests
 
 
 def joined(columns: Sequence[np.ndarray], names: Sequence[str], count: int) -> list[str]:
@@ -38,7 +38,7 @@ class Observed:
     weights: np.ndarray
 
     @classmethod
-    def of(cls, fitted: Fitted, table: Table | None = None) -> "Observed":
+    def of(cls, fitted: Fitted, table: Table | None = None) -> Observed:
         """`table` holds the fitted rows with further columns."""
         (rows, weights), model = fitted.rows("Observed shares").stacked(), fitted.model
         return cls(rows if table is None else table, Labels(model.outcomes(rows), model.categories), weights)

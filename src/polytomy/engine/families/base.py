@@ -88,11 +88,11 @@ class Likelihood(ABC):
         return np.zeros(len(position))
 
     @property
-    def row_pass(self) -> "Likelihood":
+    def row_pass(self) -> Likelihood:
         """The term of it that passes over every row."""
         return self
 
-    def with_row_pass(self, other: "Likelihood") -> "Likelihood":
+    def with_row_pass(self, other: Likelihood) -> Likelihood:
         """With something else in that term's place."""
         return other
 

@@ -37,7 +37,7 @@ _CLEAR_OF_THE_WALL = 30  # widths, beyond which the map into order moves nothing
 class Ordered(Family):
     name, link, is_scale = "Ordered logistic regression", "ordered", True
 
-    def shares(self, logits: Array, safe: bool = False) -> "OrderedShares":
+    def shares(self, logits: Array, safe: bool = False) -> OrderedShares:
         return OrderedShares(logits, safe)
 
     def blocks(
@@ -49,7 +49,7 @@ class Ordered(Family):
         points, counts = _unshared_rows(rows, counts, parameters)
         return [*logistic, *_gap_blocks(points, counts[1:-1]), Extent(_corners(points), counts.sum(axis=1))]
 
-    def likelihood(self, store: Store, parameters: Parameters, dtype: type, xp: ModuleType = np) -> "OrderedLikelihood":
+    def likelihood(self, store: Store, parameters: Parameters, dtype: type, xp: ModuleType = np) -> OrderedLikelihood:
         return OrderedLikelihood(store, parameters, dtype, xp)
 
     def rearranged(self, table: np.ndarray, parameters: Parameters) -> np.ndarray | None:
@@ -299,7 +299,7 @@ class Ordering:
         gap, cut = np.arange(len(logits) - 1)[:, None], np.arange(len(logits))
         self.opening = np.where(gap < abs(logits).argmin(), 1.0 * (cut <= gap), -1.0 * (cut > gap))
 
-    def __call__(self, free: np.ndarray) -> "InOrder":
+    def __call__(self, free: np.ndarray) -> InOrder:
         slopes = _gap_slopes(free, self.places)
         narrowest = self._narrowest(slopes)
         return InOrder(self, free, np.vecdot(slopes, narrowest).T / self.widths, narrowest)

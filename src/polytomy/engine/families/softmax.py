@@ -46,7 +46,7 @@ _UNIT = math.log(2) if FAST_BASE_TWO else 1.0  # of the kernel's log odds
 class Softmax(Family):
     name, link, is_scale = "Softmax regression", "softmax", False
 
-    def shares(self, logits: Array, safe: bool = False) -> "SoftmaxShares":
+    def shares(self, logits: Array, safe: bool = False) -> SoftmaxShares:
         return SoftmaxShares(logits, safe)
 
     def blocks(
@@ -54,7 +54,7 @@ class Softmax(Family):
     ) -> list[Block]:
         return make_blocks(rows, counts, dtype, xp, parameters=parameters)
 
-    def likelihood(self, store: Store, parameters: Parameters, dtype: type, xp: ModuleType = np) -> "SoftmaxLikelihood":
+    def likelihood(self, store: Store, parameters: Parameters, dtype: type, xp: ModuleType = np) -> SoftmaxLikelihood:
         return SoftmaxLikelihood(store, parameters, dtype, xp)
 
 

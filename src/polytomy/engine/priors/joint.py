@@ -23,7 +23,7 @@ class Rotation:
     repeat: int
 
     @classmethod
-    def of(cls, matrix: np.ndarray, repeat: int) -> "Rotation":
+    def of(cls, matrix: np.ndarray, repeat: int) -> Rotation:
         return cls(np.kron(matrix, np.eye(repeat)), 1) if len(matrix) * repeat <= _SMALL else cls(matrix, repeat)
 
     def __call__(self, vectors: Array, transpose: bool = False) -> Array:
@@ -62,13 +62,13 @@ class JointPrior:
         self.mean = np.concatenate([np.tile(block.mean, block.sets) for block in blocks])
         self._learned = [(block, own) for block, own in zip(blocks, self.scale_spans) if own.start < own.stop]
 
-    def given(self, scales: np.ndarray) -> "NormalPrior":
+    def given(self, scales: np.ndarray) -> NormalPrior:
         """At scales (chains, scales)."""
         weights = [block.weights(scales[:, own]) for block, own in self._learned]
         return NormalPrior(self, scales, np.concatenate([np.ones((len(scales), 1)), *weights], axis=1))
 
     @cached_property
-    def typical(self) -> "NormalPrior":
+    def typical(self) -> NormalPrior:
         return self.given(self.typical_scales[None])
 
     def scale_density(self, scales: np.ndarray) -> np.ndarray:
@@ -135,7 +135,7 @@ class NormalPrior:
     weights: np.ndarray  # (chains, 1 + pieces): one, and then those of each block that learns its scales
     device: ModuleType | None = None  # where the positions are, if not on the host
 
-    def where(self, chosen: np.ndarray, other: "NormalPrior") -> "NormalPrior":
+    def where(self, chosen: np.ndarray, other: NormalPrior) -> NormalPrior:
         """This one for the chosen chains, and the other for the rest."""
         scales, weights = ((self.scales, other.scales), (self.weights, other.weights))
         return NormalPrior(self.joint, np.where(chosen[:, None], *scales), np.where(chosen[:, None], *weights))

@@ -17,7 +17,7 @@ class Multivariate(PriorBlock):
     @classmethod
     def restating(
         cls, blocks: Sequence[PriorBlock], matrix: np.ndarray, means: np.ndarray, sds: np.ndarray
-    ) -> "Multivariate":
+    ) -> Multivariate:
         """These blocks, but with independent normal priors on `matrix @ coefficients`.
 
         Given those, the other coefficients keep the distribution that they had.

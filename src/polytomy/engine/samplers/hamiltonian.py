@@ -31,15 +31,15 @@ class State(NamedTuple):
     remainder: Array = None  # (chains,): any random part of the density, which has no gradient
     by_level: Array = None  # (chains, levels): the density's terms, where they are wanted
 
-    def where(self, chosen: Array, other: "State") -> "State":
+    def where(self, chosen: Array, other: State) -> State:
         """This state for the chosen chains, and the other for the rest."""
         masks = {chosen.ndim: chosen, chosen.ndim + 1: chosen[:, None]}
         return State(*(None if a is None else np.where(masks[a.ndim], a, b) for a, b in zip(self, other)))
 
-    def take(self, chains: Array) -> "State":
+    def take(self, chains: Array) -> State:
         return State(*(None if part is None else part[chains] for part in self))
 
-    def remainder_over(self, other: "State") -> Array:
+    def remainder_over(self, other: State) -> Array:
         return 0.0 if self.remainder is None else self.remainder - other.remainder
 
 

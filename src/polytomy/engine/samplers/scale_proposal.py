@@ -26,9 +26,7 @@ class Marginals:
     _scores = np.concatenate([[_KNOTS[0] - 1], _KNOTS, [_KNOTS[-1] + 1]])
 
     @classmethod
-    def profile(
-        cls, density: Callable[[np.ndarray], np.ndarray], centre: np.ndarray, widths: np.ndarray
-    ) -> "Marginals":
+    def profile(cls, density: Callable[[np.ndarray], np.ndarray], centre: np.ndarray, widths: np.ndarray) -> Marginals:
         """Trace `density` over log scales along each axis in turn, zooming until the grid resolves its peak."""
         from scipy.interpolate import PchipInterpolator
 
@@ -99,7 +97,7 @@ class ScoreProposal:
     angle: float = math.pi / 2  # a quarter turn forgets the current scores
 
     @classmethod
-    def standard(cls, size: int) -> "ScoreProposal":
+    def standard(cls, size: int) -> ScoreProposal:
         return cls(np.zeros(size), _WIDER * np.eye(size))
 
     def refit(self, scores: np.ndarray) -> None:

@@ -40,7 +40,7 @@ class Frame:
     def pull_back(self, gradient: np.ndarray) -> np.ndarray:
         return self.whitening.pull_back(gradient * self.stretch)
 
-    def where(self, chosen: np.ndarray, other: "Frame") -> "Frame":
+    def where(self, chosen: np.ndarray, other: Frame) -> Frame:
         return Frame(
             self.prior.where(chosen, other.prior),
             self.whitening.where(chosen, other.whitening),
@@ -67,7 +67,7 @@ class StandIn:
     power: float = 0.0
 
     @classmethod
-    def matching(cls, target: Target, positions: np.ndarray, curvature: Curvature, scales: np.ndarray) -> "StandIn":
+    def matching(cls, target: Target, positions: np.ndarray, curvature: Curvature, scales: np.ndarray) -> StandIn:
         """With the likelihood's average slope over these positions, for scales near these."""
         mean, prior = positions.mean(axis=0, keepdims=True), target.prior.given(scales[None])
         score = target(positions, prior, value=False)[1].mean(axis=0) - prior(mean, value=False)[1][0]

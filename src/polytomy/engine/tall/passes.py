@@ -20,13 +20,13 @@ class Chosen:
     chances: np.ndarray  # (rows,): of having been chosen
 
     @classmethod
-    def of(cls, block: Block, rows: np.ndarray, columns: int, chances: np.ndarray) -> "Chosen":
+    def of(cls, block: Block, rows: np.ndarray, columns: int, chances: np.ndarray) -> Chosen:
         matrix = np.zeros((columns, len(rows)))
         matrix[block.columns] = dense(block.matrix)[:, rows]
         return cls(matrix, block.counts[:, rows], chances)
 
     @classmethod
-    def join(cls, parts: list["Chosen"]) -> "Chosen":
+    def join(cls, parts: list[Chosen]) -> Chosen:
         return cls(*(np.concatenate(arrays, axis=-1) for arrays in zip(*(vars(part).values() for part in parts))))
 
     def blocks(self, dtype: type) -> list[Block]:

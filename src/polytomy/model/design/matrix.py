@@ -36,7 +36,7 @@ class Learned:
     levels: dict[tuple[str, ...], list[Level]]  # of each grouping
 
     @classmethod
-    def of(cls, formula: Formula, marginal: Marginal) -> "Learned":
+    def of(cls, formula: Formula, marginal: Marginal) -> Learned:
         moments: dict[str, list[float]] = {}
         codings, levels = learn_codings(formula.factors, marginal, moments), {}
         for group in formula.groups:

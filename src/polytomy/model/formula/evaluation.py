@@ -34,7 +34,7 @@ class Evaluator:
     table: Table
     learned: dict[str, list[float]]  # the mean and sd behind each center() and scale()
     weights: np.ndarray | None = None  # given only while learning
-    anchor: "Evaluator | None" = field(default=None)  # steps are read here, so that a slope never spans one
+    anchor: Evaluator | None = field(default=None)  # steps are read here, so that a slope never spans one
 
     def numbers(self, factor: Factor) -> np.ndarray:
         """Finite float64 values, one for each row."""

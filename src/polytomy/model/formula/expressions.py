@@ -49,7 +49,7 @@ class Factor:
     is_number: bool = field(default=False, compare=False)  # written I(x), which asks for the column as a number
 
     @classmethod
-    def column(cls, name: str) -> "Factor":
+    def column(cls, name: str) -> Factor:
         return cls(("column", name), text=name)
 
     @property
