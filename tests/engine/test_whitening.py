@@ -11,6 +11,7 @@ from polytomy.engine.priors.joint import JointPrior
 from polytomy.engine.priors.normal import Normal
 from polytomy.engine.samplers.gaussian import refit
 from polytomy.engine.samplers.hamiltonian import Hamiltonian, State
+from polytomy.engine.samplers.roots import DenseRoot
 from polytomy.engine.samplers.scale_proposal import Marginals
 from polytomy.engine.spectrum import Spectrum
 from polytomy.engine.stores import LocalStore
@@ -76,9 +77,15 @@ def test_a_standard_normal_is_followed_without_error():
 
 def test_refit_takes_the_geometric_mean_in_a_wide_direction():
     draws = np.random.default_rng(0).standard_normal((20_000, 2)) * [9, 1] + [5, 0]
-    gaussian, white, widest = refit(draws, np.eye(2))
+    gaussian, white, widest = refit(draws, DenseRoot(np.eye(2)))
     assert gaussian.colour(white) == pytest.approx(draws)
-    assert (gaussian.root.diagonal(), widest) == (pytest.approx([3, 1], rel=0.02), pytest.approx(3, rel=0.02))
+    assert (gaussian.root.matrix.diagonal(), widest) == (pytest.approx([3, 1], rel=0.02), pytest.approx(3, rel=0.02))
+
+
+def test_among_many_directions_a_wide_one_is_widened_in_full():
+    draws = np.random.default_rng(0).standard_normal((20_000, 300)) * np.r_[3, np.ones(299)]
+    gaussian, _, widest = refit(draws, DenseRoot(np.eye(300)))
+    assert (gaussian.root.matrix[0, 0], widest) == pytest.approx((3, 1), rel=0.03)
 
 
 def test_a_scales_scores_are_one_to_one_far_past_its_approximation():

@@ -173,7 +173,7 @@ class Table:
 
 
 def _has_no_ties(column: Column) -> bool:
-    """Sorting a measurement is ten times as quick as hashing it, and its first rows rule most other columns out."""
+    """Sorting a measurement is quicker than hashing it, and its first rows rule most other columns out."""
     if isinstance(column, Labels) or column.dtype != float:
         return False
     return all((np.diff(np.sort(part)) > 0).all() for part in (column[:4096], column))

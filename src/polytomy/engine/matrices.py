@@ -15,7 +15,7 @@ class Indexed:
     """Dense columns, then scattered ones, then those of *stacked* levels.
 
     Stacked rows run (depth, levels): the first row of every level, then the second. A level's effect is then added by
-    broadcasting and its gradient is a sum along an axis, which costs a tenth of any indexing.
+    broadcasting and its gradient is a sum along an axis, which is far cheaper than indexing.
     """
 
     dense: np.ndarray  # (columns, rows)

@@ -112,6 +112,7 @@ def _check_memory(model: Model, options: Options, sample: Sample | None) -> None
     kept = 8.0 * 4 * max(options.draws, 1000 * copies) * model.size
     held = 4.0 * rows * copies * model.design.fixed.dense_count * max(len(model.nodes) / 2, 1)
     held *= 2 if model.tree.scales else 1  # a scale holds a row for the cut on either side of it
+    held += 4.0 * rows * copies * len(model.categories)  # the counts
     remedy = f"Ask for fewer draws, or use fewer rows or terms. {limits.ID_HINT}"
     limits.check_memory(kept + held, f"A fit with {model.size:,} coefficients", remedy)
 

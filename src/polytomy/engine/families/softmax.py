@@ -162,10 +162,10 @@ def exponentiate(
         shift, baseline = None, 1.0
     else:
         shift = odds.max(axis=0) if len(odds) > 1 else odds[0].copy()
-        np.maximum(shift, 0, out=shift)
+        shift.clip(0, np.inf, out=shift)
         odds -= shift
-        np.maximum(odds, floor, out=odds)
-        baseline = power(np.maximum(-shift, floor))
+        odds.clip(floor, 0, out=odds)  # against a number, this is vectorised and np.maximum is not
+        baseline = power((-shift).clip(floor, 0))
     power(odds, out=odds)
     total = np.add(odds[0], baseline, out=None if out is None else out[: odds[0].size].reshape(odds[0].shape))
     if len(odds) > 4:

@@ -69,12 +69,12 @@ class Sampler(ABC):
 
     def adapt_again(self, draws: np.ndarray) -> None:
         """Warm-up can miss a long tail or a stiff corner that these later draws (count, width) have met."""
-        if self.target.exact and self.target.remainder(draws[:, : self.target.size]).std() > MOST_REMAINDER:
-            self.target = self.target.exact
         self._hamiltonian.grow_careful()
         self._retune(draws)
 
     def _retune(self, draws: np.ndarray) -> None:
+        if self.target.exact and self.target.remainder(draws[:, : self.target.size]).std() > MOST_REMAINDER:
+            self.target = self.target.exact
         self._refit(draws)
         self._window(_RETUNING)
 

@@ -3,12 +3,14 @@
 import numpy as np
 
 from polytomy.engine.blocks import USUAL_CHAINS
+from polytomy.engine.curvature import Curvature
 from polytomy.engine.devices import Array, to_host
 from polytomy.engine.mode import find_mode
 from polytomy.engine.samplers.base import Run, Sampler, Tick
 from polytomy.engine.samplers.gaussian import Gaussian, refit
 from polytomy.engine.samplers.hamiltonian import QUARTER_TURN, Hamiltonian, State
 from polytomy.engine.samplers.independence import Independence
+from polytomy.engine.samplers.roots import BlockRoot, DenseRoot, Root, level_places
 from polytomy.engine.target import Target
 from polytomy.engine.whitening import Whitening
 from polytomy.parallel import spans
@@ -29,7 +31,8 @@ class FixedScalesSampler(Sampler):
         super().__init__(target, Hamiltonian(rng, target.likelihood.xp), tick)
         self._prior, self._is_warm = target.beside_device(target.prior.typical), False
         self.mode = find_mode(target, target.prior.typical)
-        self._adopt(Gaussian(self.mode.position, self.mode.whitening.dense[0]))
+        self._levels = level_places(self.mode.curvature.dense, target.likelihood.parameters) if self._xp is np else None
+        self._adopt(Gaussian(self.mode.position, self._root(self.mode.curvature, self.mode.whitening)))
         self._recentre()
         self._independence = Independence(self._densities, target.size, rng)
 
@@ -37,6 +40,8 @@ class FixedScalesSampler(Sampler):
     def best_chains(self) -> int:
         if self._xp is not np and self.target.likelihood.rows < _SATURATES_A_GPU:
             return GPU_CHAINS
+        if self._levels is not None:  # among thousands of R-hats, short chains' would fail by chance
+            return USUAL_CHAINS // 2
         return USUAL_CHAINS if self._independence.works else super().best_chains
 
     def begin(self, chains: int) -> None:
@@ -62,9 +67,15 @@ class FixedScalesSampler(Sampler):
         self._independence.works, self._is_warm = False, True
         super().adapt_again(draws)
 
+    def _root(self, curvature: Curvature, known: Whitening | None = None) -> Root:
+        prior = self.target.prior.typical
+        if self._levels is not None:
+            return BlockRoot.of(curvature.dense, prior.leading_precision()[0], self._levels)
+        return DenseRoot((known or Whitening.of(curvature, prior)).dense[0])
+
     def _adopt(self, gaussian: Gaussian) -> None:
         dtype = self.target.likelihood.dtype if self.target.size > _WORTH_FLOAT32 else np.float64
-        self._gaussian = Gaussian(self._xp.asarray(gaussian.centre), self._xp.asarray(gaussian.root, dtype))
+        self._gaussian = Gaussian(self._xp.asarray(gaussian.centre), gaussian.root.on(self._xp, dtype))
 
     def _evaluate(self, white: Array, value: bool = True) -> State:
         position = self._gaussian.colour(white)
@@ -121,8 +132,7 @@ class FixedScalesSampler(Sampler):
             self._state = self._state.take(self._xp.asarray(chains))
 
     def _refit(self, draws: np.ndarray) -> None:
-        whitening = Whitening.of(self.target.curvature(self._few(draws)), self.target.prior.typical)
-        gaussian, white, widest = refit(draws, whitening.dense[0])
+        gaussian, white, widest = refit(draws, self._root(self.target.curvature(self._few(draws))))
         self._adopt(gaussian)
         # Between what suits the widest direction and the rest, which a half turn would only reflect.
         self._hamiltonian.turn = QUARTER_TURN * min(max(np.sqrt(widest), 0.8 * widest), 4.0)

@@ -5,45 +5,30 @@ from dataclasses import dataclass
 import numpy as np
 
 from polytomy.engine.devices import Array
-from polytomy.machine import cores
-from polytomy.parallel import parallel_map, spans
-
-_WORTH_THREADS = 900  # parameters
+from polytomy.engine.samplers.roots import Root
 
 
 @dataclass(frozen=True)
 class Gaussian:
-    """`centre + white @ root` is the approximation when `white` is standard normal."""
-
     centre: Array  # (parameters,)
-    root: Array  # (parameters, parameters)
+    root: Root
 
     def colour(self, white: Array) -> Array:
-        return self.centre + _product(white, self.root)
+        return self.centre + self.root.colour(white)
 
     def pull_back(self, gradient: Array) -> Array:
-        return _product(gradient, self.root.T)
+        return self.root.pull_back(gradient)
 
 
-def _product(vectors: Array, matrix: Array) -> Array:
-    vectors = vectors.astype(matrix.dtype, copy=False)
-    if len(matrix) < _WORTH_THREADS or not isinstance(matrix, np.ndarray):
-        return vectors @ matrix
-    shares = spans(len(matrix), -(-len(matrix) // cores()))
-    return np.hstack(parallel_map(lambda own: vectors @ matrix[:, own], shares))
-
-
-def refit(draws: np.ndarray, inverse_factor: np.ndarray) -> tuple[Gaussian, np.ndarray, float]:
+def refit(draws: np.ndarray, root: Root) -> tuple[Gaussian, np.ndarray, float]:
     """A Gaussian for draws (count, parameters) that fit badly. Also the draws whitened by it, and their widest sd.
 
-    `inverse_factor` whitens the curvature averaged over the draws, which equals the covariance of the
+    `root` whitens the curvature averaged over the draws, which equals the covariance of the
     gradients but has far less noise. It errs narrow where the draws' covariance errs wide; their geometric
     mean minimises the Fisher divergence. Only directions that stand out from sampling noise are widened.
     """
-    from scipy.linalg import solve_triangular
-
     centre = draws.mean(axis=0)
-    white = solve_triangular(inverse_factor, (draws - centre).T, lower=True, trans="T").T
+    white = root.whiten(draws - centre)
     count, size = white.shape
     if count >= size:
         variances, directions = np.linalg.eigh(white.T @ white / count)
@@ -53,7 +38,9 @@ def refit(draws: np.ndarray, inverse_factor: np.ndarray) -> tuple[Gaussian, np.n
     # The Marchenko-Pastur edge, allowing for draws that are correlated along their chain.
     noise = (1 + np.sqrt(3 * size / count)) ** 2
     wide = variances > noise
-    directions, stretch = directions[:, wide], (variances[wide] - 3 * size / count) ** 0.25
-    root = inverse_factor + (directions * (stretch - 1)) @ (directions.T @ inverse_factor)
+    directions, sds = directions[:, wide], np.sqrt(variances[wide] - 3 * size / count)
+    # The step shrinks as the fourth root of the directions' summed fourth powers of stiffness, so among many
+    # directions a few can be widened further at little cost.
+    stretch = np.maximum(np.sqrt(sds), np.minimum(sds, (size / max(len(sds), 1)) ** 0.25))
     white += (white @ directions * (1 / stretch - 1)) @ directions.T
-    return Gaussian(centre, root), white, float(stretch.max(initial=1.0))
+    return Gaussian(centre, root.stretched(directions, stretch)), white, float((sds / stretch).max(initial=1.0))
