@@ -83,8 +83,8 @@ def test_refit_takes_the_geometric_mean_in_a_wide_direction():
 
 
 def test_among_many_directions_a_wide_one_is_widened_in_full():
-    draws = np.random.default_rng(0).standard_normal((20_000, 300)) * np.r_[3, np.ones(299)]
-    gaussian, _, widest = refit(draws, DenseRoot(np.eye(300)))
+    draws = np.random.default_rng(0).standard_normal((20_000, 500)) * np.r_[3, np.ones(499)]
+    gaussian, _, widest = refit(draws, DenseRoot(np.eye(500)))
     assert (gaussian.root.matrix[0, 0], widest) == pytest.approx((3, 1), rel=0.03)
 
 

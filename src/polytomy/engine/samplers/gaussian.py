@@ -7,6 +7,8 @@ import numpy as np
 from polytomy.engine.devices import Array
 from polytomy.engine.samplers.roots import Root
 
+_CAUTION = 2 / 3  # as a wide direction is often stiffer than the rest, too
+
 
 @dataclass(frozen=True)
 class Gaussian:
@@ -41,6 +43,6 @@ def refit(draws: np.ndarray, root: Root) -> tuple[Gaussian, np.ndarray, float]:
     directions, sds = directions[:, wide], np.sqrt(variances[wide] - 3 * size / count)
     # The step shrinks as the fourth root of the directions' summed fourth powers of stiffness, so among many
     # directions a few can be widened further at little cost.
-    stretch = np.maximum(np.sqrt(sds), np.minimum(sds, (size / max(len(sds), 1)) ** 0.25))
+    stretch = np.maximum(np.sqrt(sds), np.minimum(sds, _CAUTION * (size / max(len(sds), 1)) ** 0.25))
     white += (white @ directions * (1 / stretch - 1)) @ directions.T
     return Gaussian(centre, root.stretched(directions, stretch)), white, float((sds / stretch).max(initial=1.0))
