@@ -10,6 +10,7 @@ from polytomy.version import __version__
 if TYPE_CHECKING:
     from polytomy import datasets
     from polytomy.choosing import compare, plot_trees, search_trees
+    from polytomy.data.choices.form import Choices
     from polytomy.data.loading import read
     from polytomy.errors import ConvergenceWarning, PolytomyError
     from polytomy.estimates import Check, Estimates
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Check",
+    "Choices",
     "ConvergenceWarning",
     "Estimates",
     "Fit",
@@ -45,6 +47,7 @@ __all__ = [
 
 _HOMES = {
     "Check": "estimates",
+    "Choices": "data.choices.form",
     "ConvergenceWarning": "errors",
     "Estimates": "estimates",
     "Fit": "fit",

@@ -13,6 +13,7 @@ from polytomy.answers import coefficients, crossover, joint_tests, questions, si
 from polytomy.answers.answer import Answer
 from polytomy.atomic import PathLike
 from polytomy.checks import findings, loo
+from polytomy.data.choices.form import Choices
 from polytomy.data.files import File
 from polytomy.data.labels import label_text
 from polytomy.data.recoding import Recoding
@@ -20,7 +21,7 @@ from polytomy.display import text
 from polytomy.display.description import facts
 from polytomy.display.palette import Palette
 from polytomy.display.progress import ProgressLine, watched
-from polytomy.errors import ConvergenceWarning
+from polytomy.errors import ConvergenceWarning, PolytomyError
 from polytomy.estimates import Check, Estimates
 from polytomy.fitting.options import Options
 from polytomy.fitting.result import Fitted
@@ -67,6 +68,7 @@ def fit(
     decimal: str | None = None,
     ordered: bool | Sequence[Any] = False,
     imputations: str | None = None,
+    choices: Choices | None = None,
 ) -> Fit:
     """Fit a softmax or an ordered logistic regression, or a tree of them, by exact MCMC.
 
@@ -77,6 +79,7 @@ def fit(
         tree: Nested lists of categories, such as ["Didn't vote", ["Biden", "Trump"]]. By default, one softmax.
             A `Node` in place of a list makes that split ordered, or leaves terms out of it.
         ordered: Fit the outcome as a scale: True for the column's own order, or its categories from lowest to highest.
+        choices: How the data holds choices among options that have attributes, such as a price.
         reference: The category that the coefficients are stated against.
         prior: The prior's standard deviations and switches.
         counts: A column that says how many times each row occurred.
@@ -107,12 +110,15 @@ def fit(
         counts=counts,
         survey=survey,
         imputations=imputations,
+        choices=choices,
         keep_empty=bool(keep_empty),
         recoding=Recoding.of(labels, missing, encoding),
     )
     options = Options(draws, seed, device)
     if cache is not None:
         refuse_with_dask(data, "cache", "the rows would have to be hashed; use fit.save()")
+    if device != "cpu" and choices is not None:
+        raise PolytomyError(f"device={device!r} cannot be used with choices, whose likelihood runs on the CPU alone.")
     if device != "cpu":
         refuse_with_dask(data, "device='cuda'", "the workers use their CPUs")
     with ProgressLine(progress) as line:
@@ -242,7 +248,8 @@ class Fit:
     ) -> Estimates:
         """Average changes in probability: slopes, contrasts of levels and steps, {"age": (30, 60)} or {"age": "+10"}.
 
-        `scale="ratio"` gives risk ratios, and `pairs` compares every two levels. The rest is as in `predict`.
+        `scale="ratio"` gives risk ratios, and `pairs` compares every two levels. `scale="elasticity"` gives the percent
+        change in a probability for one percent more of a number. The rest is as in `predict`.
 
         Example:
             >>> fit.effects({"age": "+10"}, by="sex")

@@ -56,6 +56,10 @@ FIT_SPELLINGS = {
     **_advice(WEIGHTS_ADVICE, _IN_SURVEY['weights="w"']),
     **_advice('Write counts="n".', "fweight fweights fw freq freq_weights frequency frequencies count"),
     **_advice('Write survey=polytomy.Survey(clusters="id").', "robust"),
+    **_advice(
+        'For options with attributes, write choices=polytomy.Choices(task="case", option="alt").',
+        "task case chid idx alt alts alternatives option available avail",
+    ),
     **_advice('Write reference="Label".', "base baseoutcome basecategory baseline ref reflevel"),
     **_advice(
         "The link is the logit. Two categories give logistic regression, and ordered=True a scale.", "family link"

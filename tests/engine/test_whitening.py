@@ -32,8 +32,8 @@ def test_whitening_inverts_the_arrowhead_exactly():
     likelihood, unit = problem(levels=5, logits=2), UnitNormal(2, symmetric=True)
     blocks = [
         Normal(2, unit, 1.0),
-        HalfNormalScales(1, unit, np.zeros(1, int), 1),
-        HalfNormalScales(5, unit, np.arange(2), 1),
+        HalfNormalScales(1, [unit], np.zeros(1, int), 1),
+        HalfNormalScales(5, [unit] * 2, np.arange(2), 1),
     ]
     size = likelihood.parameters.size
     prior = JointPrior(blocks, leading=6).given(np.tile([0.3, 2.0, 0.01], (size, 1)))
@@ -49,8 +49,8 @@ def test_whitening_inverts_the_arrowhead_exactly():
 @pytest.mark.parametrize("levels", [0, 5])
 def test_a_spectrum_is_exact_in_the_leading_scales_and_invertible_in_all(levels):
     likelihood, unit = problem(levels=levels, logits=2), UnitNormal(2, symmetric=True)
-    blocks = [Normal(1, unit, 1.0), *(HalfNormalScales(1, unit, np.zeros(1, int), 1) for _ in range(2))]
-    blocks += [HalfNormalScales(levels, unit, np.arange(2), 1)] if levels else []
+    blocks = [Normal(1, unit, 1.0), *(HalfNormalScales(1, [unit], np.zeros(1, int), 1) for _ in range(2))]
+    blocks += [HalfNormalScales(levels, [unit] * 2, np.arange(2), 1)] if levels else []
     joint, size = JointPrior(blocks, leading=6), likelihood.parameters.size
     curvature = likelihood.curvature(np.zeros((1, size)))
     spectrum, determinants = Spectrum(curvature, joint.typical), []

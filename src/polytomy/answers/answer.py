@@ -12,6 +12,7 @@ from polytomy.answers.source import Batches, Source
 from polytomy.arguments import one_of, probability
 from polytomy.engine.diagnostics import diagnose, standard_error, within_copies
 from polytomy.model import limits
+from polytomy.model.coefficients import SPREADS
 from polytomy.parallel import parallel_map
 
 # A "difference" is one of probabilities. What is "skewed", as a ratio less one is, is told by its median.
@@ -137,7 +138,7 @@ class Answer:
         names = [*summaries.COLUMNS, *DIAGNOSTICS * has_diagnostics]
         logged = ["median", "lower", "upper", *["mode"] * has_diagnostics] * has_ratios
         found = self.gather(describe, len(names) + len(logged)).T
-        columns, is_sd = dict(zip(names, found)), self.row_kinds == "scale" if has_diagnostics else False
+        columns, is_sd = dict(zip(names, found)), has_diagnostics and np.isin(self.row_kinds, list(SPREADS))
         for name, values in zip(logged, found[len(names) :]):
             columns[name] = np.where(is_sd | np.isnan(values), columns[name], values)
         return pd.DataFrame(self.keys | columns | self.extras)

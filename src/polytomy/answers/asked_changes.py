@@ -42,19 +42,21 @@ def vetted(fitted: Fitted, change: Change, at: Sequence[str] = ()) -> Change:
 
 
 def asked_changes(
-    fitted: Fitted, variables: object, at: Sequence[str], pairs: bool = False, is_ratio: bool = False
+    fitted: Fitted, variables: object, at: Sequence[str], pairs: bool = False, scale: str = "difference"
 ) -> list[Change]:
     """`at` names the predictors that the question fixes, which have a slope there but no contrast."""
-    model, changes = fitted.model, []
+    model, changes, is_ratio = fitted.model, [], scale == "ratio"
     if variables is None:
+        names = [name for name in model.variables if name not in model.specification.option_columns]
         used = {name for factor in model.formula.factors for name in factor.variables}
-        given = dict.fromkeys([name for name in model.variables if name in used] or model.variables)
+        given = dict.fromkeys([name for name in names if name in used] or names)
     elif isinstance(variables, Mapping):
         given = dict(variables)
     else:
         given = dict.fromkeys(arguments.names("variables", variables))
-    for name, values in given.items():
-        predictor_name(model, name, "variables")
+    for asked, values in given.items():
+        name = predictor_name(model, model.source(asked), "variables")
+        option = model.options.settings[asked][1] if model.options and name != asked else None
         if values is None:
             own = default_changes(fitted, name)
             # A slope is no comparison of two probabilities, so a ratio is taken across one unit.
@@ -66,7 +68,14 @@ def asked_changes(
         own = [change for change in own if change.values is None or name not in at]
         if not own and variables is not None:
             raise PolytomyError(f"at fixes {name!r}, so it cannot also be contrasted. Remove it from one of the two.")
-        changes += [change for change in own if change.contrasts]
+        if scale == "elasticity":
+            own = [replace(change, is_elasticity=True) for change in own if change.is_slope]
+            if not own and variables is not None:
+                raise PolytomyError(
+                    f"An elasticity needs a number that has a slope, and the change in {name!r} is a step. "
+                    "scale='ratio' compares the probabilities on either side of one."
+                )
+        changes += [replace(change, option=option) for change in own if change.contrasts]
     if not changes:
         raise PolytomyError("There is no predictor left to vary, so there are no effects. Use predict() instead.")
     return [vetted(fitted, replace(change, every_pair=pairs, is_ratio=is_ratio), at) for change in changes]

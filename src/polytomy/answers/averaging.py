@@ -18,10 +18,12 @@ from polytomy.answers.answer import Answer, Weighing, key_name
 from polytomy.answers.crossings import crossing_notes
 from polytomy.answers.population import Population, check_design
 from polytomy.answers.source import Batches
+from polytomy.data.choices.tasks import slots
 from polytomy.data.table import Column, Table, shown
 from polytomy.errors import PolytomyError
 from polytomy.model.model import Model
 from polytomy.parallel import parallel_map, spans
+from polytomy.posterior.choice_predictor import predictor_for
 from polytomy.posterior.posterior import Posterior
 from polytomy.posterior.predictor import Predictor
 from polytomy.posterior.subsampled import LEAST_ROWS, Subsampled
@@ -118,7 +120,9 @@ class Averager:
         new_levels = dict.fromkeys(level for table in tables for level in model.design.new_levels(table))
         is_large = self.pairs * posterior.count * len(model.categories) > WORTH_SAMPLING
         can_gain = posterior.count >= _LEAST_DRAWS and np.bincount(self.group).max(initial=0) >= LEAST_ROWS
-        kind = Subsampled if is_large and can_gain and posterior.device == "cpu" else Predictor
+        kind = (
+            Subsampled if is_large and can_gain and posterior.device == "cpu" and not model.options else predictor_for
+        )
         return kind(posterior, self.pairs, list(new_levels))
 
     def notes(self, predictor: Predictor) -> list[str]:
@@ -185,7 +189,10 @@ class Averager:
             step()
             return own[0], found
 
-        chunks = spans(stop - start, min(stretch * _CHUNK_ROWS, max((stop - start + 1) // 2, 32)))
+        chunks = spans(
+            stop - start,
+            min(max(stretch * _CHUNK_ROWS // -(-slots(self.rows) // 8), 1), max((stop - start + 1) // 2, 32)),
+        )
         total = None
         with stage(len(chunks)) as step:
             for batch in spans(len(chunks), 16):

@@ -65,6 +65,8 @@ def held_note(values: Mapping[str, Any]) -> list[str]:
 def audience_for(fitted: Fitted, at: Mapping[str, Any], by: list[str]) -> Audience:
     """The fitted rows or, if the fit has none, one typical row for each group. Its notes are for a caption."""
     model, question = fitted.model, Question.of(fitted, at, by)
+    if model.options:
+        fitted.rows("A picture of choices")
     if fitted.sample is not None or fitted.is_distributed or not all(name in model.variables for name in by):
         audience = gather(fitted, None, replace(question, scope=", within each group" if by else ""))
         averaged = set(model.variables) - {*question.grid.columns, *by} or set(by) - set(model.variables)

@@ -17,6 +17,8 @@ from polytomy.model.model import Model
 
 _MOST_STEPS, _MOST_CORNERED = 12, 8
 _NEAR_A_POLE = 1e-3  # of the distance from it at the mean
+_NUDGE, _NUDGE_NEAR_A_POLE = 1e-8, 1e-5  # of the variable's range; of the distance to the pole
+LEAST_PROBABILITY = 1e-100  # an empty cell's can underflow
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,8 @@ class Change:
     shift: float | None = None  # added to each row's own value
     every_pair: bool = False  # of the values
     is_ratio: bool = False
+    is_elasticity: bool = False
+    option: str | None = None  # the only one whose attribute changes; by default, each in turn
 
     @property
     def is_slope(self) -> bool:
@@ -48,7 +52,11 @@ class Change:
     @property
     def contrasts(self) -> list[str]:
         if self.values is None:
-            return ["slope" if self.shift is None else f"{'+' * (self.shift > 0)}{label_text(self.shift)}"]
+            return [
+                ("elasticity" if self.is_elasticity else "slope")
+                if self.shift is None
+                else f"{'+' * (self.shift > 0)}{label_text(self.shift)}"
+            ]
         return [(" / " if self.is_ratio else " - ").join(pair) for pair in self.pairs]
 
 
@@ -106,7 +114,11 @@ def is_linear(model: Model, name: str) -> bool:
     """Whether the variable moves the log odds equally on every row."""
     formula, straight = model.formula, (1, frozenset([("column", name)]))
     varying = [term for group in formula.groups for term in group.terms]
-    if name in formula.grouping or any(name in factor.variables for term in varying for factor in term):
+    if (
+        model.options
+        or name in formula.grouping
+        or any(name in factor.variables for term in varying for factor in term)
+    ):
         return False
     terms = [term for term in formula.terms if any(name in factor.variables for factor in term)]
     return all(len(term) == 1 and not term[0].coding and polynomial(term[0].expression) == straight for term in terms)
@@ -178,3 +190,23 @@ def _fine_grid(model: Model, name: str, parts: list[Expression]) -> list[float]:
         digits = min(digits + 1, 0)
     grid = np.round(np.arange(np.floor(low * 10.0**digits), high * 10.0**digits + 1) / 10.0**digits, max(digits, 0))
     return sorted({value for value in (*grid.tolist(), *constants, low, high) if low <= value <= high})
+
+
+def compared(change: Change, sides: list[np.ndarray]) -> list[np.ndarray]:
+    if not change.is_ratio:
+        return [sides[to] - sides[start] for to, start in change.places]
+    floored = [np.maximum(own, LEAST_PROBABILITY) for own in sides]
+    return [floored[to] / floored[start] for to, start in change.places]
+
+
+def nudges(model: Model, name: str, table: Table) -> np.ndarray:
+    """How far to move each row: a little, and less where the term is about to become infinite."""
+    variable, values = model.variables[name], np.asarray(table[name], float)
+    usual = max(_NUDGE * (variable.high - variable.low), 1e-11 * max(abs(variable.low), abs(variable.high))) or _NUDGE
+    steps = np.full(len(table), usual)
+    for part in singular_parts(model, name):
+        here, there = (evaluate(model, part, table.assign({name: values + step})) for step in (0, usual))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            distance = usual * abs(here / (there - here))
+        steps = np.fmin(steps, np.where(here == 0, usual, _NUDGE_NEAR_A_POLE * distance))
+    return steps

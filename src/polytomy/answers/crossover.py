@@ -24,6 +24,7 @@ _NEGLIGIBLE = 1e-3  # in log odds
 
 def crossover(fitted: Fitted, variable: str, between: object = None, at: Any = None, within: object = None) -> Answer:
     model = fitted.model
+    model.refuse_choices("crossover", "Use predict(at=...) along a range, or plot.curves().")
     observed = model.variables[predictor_name(model, variable, "crossover")]
     if observed.levels is not None:
         raise PolytomyError(f"{variable!r} is categorical, and a crossover needs a number. Use effects() instead.")

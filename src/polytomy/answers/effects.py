@@ -8,18 +8,18 @@ import numpy as np
 
 from polytomy.answers.answer import Answer
 from polytomy.answers.averaging import Averager, Summand, averager_for
-from polytomy.answers.changes import Change, evaluate, is_linear, singular_parts
+from polytomy.answers.changes import LEAST_PROBABILITY, Change, compared, is_linear, nudges
+from polytomy.answers.option_effects import changed_options, option_effects
 from polytomy.answers.population import Population
 from polytomy.data.table import Column, Table
 from polytomy.engine.devices import to_host
 from polytomy.errors import PolytomyError
+from polytomy.model import limits
 from polytomy.model.model import Model
 from polytomy.posterior.posterior import Posterior
 from polytomy.posterior.predictor import Move, Predictor
 
-_STEP = 1e-8  # of the variable's range
-_NEAR_A_POLE = 1e-5  # of the distance to it
-_LEAST_PROBABILITY = 1e-100  # an empty cell's can underflow
+_EVERY_OPTION = "all"  # whose value changes, if it describes the whole task
 
 Contrast = tuple[Averager, Predictor]  # with the change's values as its slowest settings
 Sides = dict[str, np.ndarray]  # for each linear term that a contrast moves, its two values
@@ -35,7 +35,7 @@ def effects(changes: Sequence[Change], posterior: Posterior, population: Populat
     notes = averager.notes(predictor)
     for place, change in enumerate(changes):
         notes += change.notes
-        if change.values is None:
+        if change.values is None or model.varies_by_option(change.variable):
             continue
         if not change.is_ratio and all(_is_shiftable(*own, averager, model) for own in change.moving.items()):
             linear[place] = {name: np.asarray(values, float) for name, values in change.moving.items()}
@@ -45,26 +45,36 @@ def effects(changes: Sequence[Change], posterior: Posterior, population: Populat
             settings.check(model)
             contrasts[place] = settings, settings.predictor(posterior)
             notes += settings.notes(contrasts[place][1])
-    labels = [(change, contrast) for change in changes for contrast in change.contrasts for _ in range(size)]
-    keys = averager.keys(len(labels)) | {
-        "term": [change.variable for change, _ in labels] * len(averager),
-        "contrast": [contrast for _, contrast in labels] * len(averager),
-        "outcome": list(model.categories) * (len(labels) // size) * len(averager),
-    }
-    kinds = ["slope" if change.is_slope else "contrast" for change, _ in labels]
+    labels = [
+        (change, contrast, option)
+        for change in changes
+        for contrast in change.contrasts
+        for option in (changed_options(model, change) if model.varies_by_option(change.variable) else [_EVERY_OPTION])
+        for _ in range(size)
+    ]
+    cell_size = max(len(labels), 0 if model.options else (size - 1) * size) * posterior.count
+    remedy = "Ask about fewer variables, or about one option's attribute, such as 'cost.air'."
+    limits.check_memory(40.0 * cell_size, "These effects", remedy)
+    asked, contrasted, options = zip(*labels * len(averager))
+    keys = averager.keys(len(labels)) | {"term": [change.variable for change in asked], "contrast": list(contrasted)}
+    if any(model.varies_by_option(change.variable) for change in changes):
+        keys = {f"{name}_" if name == "option" else name: own for name, own in keys.items()} | {"option": list(options)}
+    keys["outcome"] = list(model.categories) * (len(asked) // size)
+    kinds = ["slope" if change.is_slope else "contrast" for change, _, _ in labels]
     batch = partial(_batch, changes, contrasts, linear, averager, predictor)
-    cell_size = max(len(labels), (size - 1) * size) * posterior.count
+    first = changes[0]
+    measure = "Elasticity of" if first.is_elasticity else "Ratio of" if first.is_ratio else "Change in"
     answer = Answer(
         "effects",
-        f"{'Ratio of' if changes[0].is_ratio else 'Change in'} the probability of {model.quoted(model.outcome)}",
+        f"{measure} the probability of {model.subject}",
         keys,
         averager.batches(batch, len(labels), cell_size),
         posterior.shape,
         notes=list(dict.fromkeys(notes)),
-        unit="ratio" if changes[0].is_ratio else "difference",
+        unit="" if first.is_elasticity else "ratio" if first.is_ratio else "difference",
         titles=model.titles,
         row_kinds=np.tile(kinds, len(averager)),
-        mixed_units="slope" in kinds and len({change.variable for change in changes}) > 1,
+        mixed_units="slope" in kinds and not first.is_elasticity and len({change.variable for change in changes}) > 1,
         weighing=averager.weighing(len(labels)),
     )
     return answer.settled()
@@ -78,23 +88,29 @@ def _batch(
     predictor: Predictor,
     cells: slice,
 ) -> np.ndarray:
-    slopes = [own.variable for own in changes if own.is_slope and is_linear(predictor.model, own.variable)]
+    is_elasticity, model = changes[0].is_elasticity, predictor.model
+    slopes = [own.variable for own in changes if own.is_slope and not is_elasticity and is_linear(model, own.variable)]
     found = dict(zip(slopes, _linear_slopes(predictor, averager, cells, slopes))) if slopes else {}
     shifted = dict(zip(linear, _linear_contrasts(predictor, averager, cells, list(linear.values())))) if linear else {}
     parts = []
     for place, change in enumerate(changes):
-        if place in contrasts:
-            parts += _compared(change, _at_each_value(*contrasts[place], len(averager), cells))
+        if model.varies_by_option(change.variable):
+            parts += option_effects(change, averager, predictor, cells)
+        elif place in contrasts:
+            parts += compared(change, _at_each_value(*contrasts[place], len(averager), cells))
         elif change.shift is not None:
             sides = [averager.probabilities(predictor, cells, {change.variable: own}) for own in (0, change.shift)]
-            parts += _compared(change, sides)
+            parts += compared(change, sides)
         elif place in shifted:
             parts.append(shifted[place])
         elif change.variable in found:
             parts.append(found[change.variable])
         else:
-            parts.append(_slope(predictor, averager, cells, change.variable))
-    return np.stack(parts, axis=1).reshape(-1, predictor.count)
+            parts.append(_slope(predictor, averager, cells, change.variable, is_elasticity))
+    stacked = np.stack(parts, axis=1)
+    if is_elasticity:
+        stacked /= np.maximum(averager.probabilities(predictor, cells), LEAST_PROBABILITY)[:, None]
+    return stacked.reshape(-1, predictor.count)
 
 
 def _at_each_value(settings: Averager, predictor: Predictor, size: int, cells: slice) -> list[np.ndarray]:
@@ -104,32 +120,12 @@ def _at_each_value(settings: Averager, predictor: Predictor, size: int, cells: s
     return [settings.probabilities(predictor, slice(start + cells.start, start + cells.stop)) for start in starts]
 
 
-def _compared(change: Change, sides: list[np.ndarray]) -> list[np.ndarray]:
-    if not change.is_ratio:
-        return [sides[to] - sides[start] for to, start in change.places]
-    floored = [np.maximum(own, _LEAST_PROBABILITY) for own in sides]
-    return [floored[to] / floored[start] for to, start in change.places]
-
-
-def _steps(model: Model, name: str, table: Table) -> np.ndarray:
-    """How far to move each row: a little, and less where the term is about to become infinite."""
-    variable, values = model.variables[name], np.asarray(table[name], float)
-    usual = max(_STEP * (variable.high - variable.low), 1e-11 * max(abs(variable.low), abs(variable.high))) or _STEP
-    steps = np.full(len(table), usual)
-    for part in singular_parts(model, name):
-        here, there = (evaluate(model, part, table.assign({name: values + step})) for step in (0, usual))
-        with np.errstate(divide="ignore", invalid="ignore"):
-            distance = usual * abs(here / (there - here))
-        steps = np.fmin(steps, np.where(here == 0, usual, _NEAR_A_POLE * distance))
-    return steps
-
-
-def _slope(predictor: Predictor, averager: Averager, cells: slice, name: str) -> np.ndarray:
+def _slope(predictor: Predictor, averager: Averager, cells: slice, name: str, in_the_log: bool) -> np.ndarray:
     """A central difference, which needs double precision."""
 
     def summand(exact: Predictor, table: Table, own: np.ndarray, weights: np.ndarray) -> np.ndarray:
         try:
-            steps = _steps(predictor.model, name, table)
+            steps = nudges(predictor.model, name, table)
             low, high = (np.asarray(table[name], float) + sign * steps for sign in (-1, 1))
             below, above = (exact.design(table.assign({name: values}), anchor=table) for values in (low, high))
         except PolytomyError as error:
@@ -137,7 +133,9 @@ def _slope(predictor: Predictor, averager: Averager, cells: slice, name: str) ->
                 f"The slope in {name!r} is undefined where its term is not smooth, such as sqrt at zero. "
                 f"Ask for a contrast instead: variables={{{name!r}: (low, high)}}."
             ) from error
-        return exact.differences(above, below, own, weights / (high - low))
+        return exact.differences(
+            above, below, own, weights * (np.asarray(table[name]) if in_the_log else 1) / (high - low)
+        )
 
     return averager.average(lambda own: partial(summand, own), replace(predictor, work=0), cells)
 

@@ -13,14 +13,15 @@ import numpy as np
 from polytomy import arguments
 from polytomy.answers.levels import refuse_misspelt, refuse_recoded
 from polytomy.answers.settings import conform, make_grid, spelt_out, with_implied
+from polytomy.data.choices.tasks import by_option, slots
 from polytomy.data.request import KEY, NUMBER, Request, Role
-from polytomy.data.table import Labels, Marginal, Note, Table, is_missing
+from polytomy.data.table import Labels, Marginal, Note, Table, as_labels, differs, is_missing
 from polytomy.errors import PolytomyError, listing, plural
 from polytomy.fitting.result import Fitted
 from polytomy.model.model import Model
 from polytomy.parallel import spans
 from polytomy.posterior.posterior import Posterior
-from polytomy.rows.imputed import differs, is_listed, load_copies
+from polytomy.rows.imputed import is_listed, load_copies
 from polytomy.rows.partitions import Partitions, Weighted, added_up, load_partitions, refuse_with_dask
 from polytomy.rows.screening import far_from_the_rest, no_answer_codes
 from polytomy.rows.selection import select_rows, weights_in
@@ -59,8 +60,17 @@ class Audience:
         """Of rows that are known to be here: one, or one for each imputed copy."""
         return [self.population, *self.imputed]
 
+    def offered(self, posterior: Posterior) -> Posterior:
+        """With any new options that these tasks have."""
+        if (options := posterior.model.options) is None:
+            return posterior
+        return replace(
+            posterior, model=posterior.model.offering(as_labels(self.population.table[options.column]).levels)
+        )
+
     def paired(self, posterior: Posterior) -> list[tuple[Posterior, Population]]:
         """Each of those, with the draws that belong to it."""
+        posterior = self.offered(posterior)
         return list(zip(posterior.by_copy() if self.imputed else [posterior], self.populations, strict=True))
 
     @property
@@ -88,6 +98,7 @@ class Question:
             raise PolytomyError(f"weights takes a column's name, not {type(weights).__name__}.")
         grid = make_grid(model, spelt_out(fitted, at))
         asked = list(grid.columns)
+        refuse_attributes(model, [*groups, *filter(None, [weights])])
         for name in set(groups) & set(asked):
             raise PolytomyError(f"{name!r} is in both at and by. at sets a column, and by groups on it: choose one.")
         if asked:
@@ -97,7 +108,7 @@ class Question:
         roles = {name: model.role(name) if name in model.variables else KEY for name in (*predictors, *groups)}
         if weights is not None and weights not in predictors:
             roles[weights] = NUMBER
-        request = Request(roles, recoding=model.specification.recoding, new_rows=True)
+        request = Request(roles, recoding=model.specification.recoding, new_rows=True, tasks=model.task_request)
         averaged = bool(asked) or by is not None or weights is not None
         return cls(grid, asked, groups, weights, averaged, predictors, request)
 
@@ -128,8 +139,12 @@ class Question:
             notes.append(f"What at determines in the fitted rows moves with it: {listing(moved)}.")
         if incomplete:
             ending = "the averages leave out" if self.averaged else "there is no prediction (NaN) for"
-            notes.append(f"For want of a predictor, {ending} {plural(incomplete, 'row')}.")
-        whom = self._whom(fitted, None if rows is None else f"the {plural(rows, 'row')} given") if self.averaged else ""
+            notes.append(f"For want of a predictor, {ending} {plural(incomplete, model.row_noun)}.")
+        whom = (
+            self._whom(fitted, None if rows is None else f"the {plural(rows, model.row_noun)} given")
+            if self.averaged
+            else ""
+        )
         return whom, [*notes, *filter(None, [whom])]
 
     def _whom(self, fitted: Fitted, given: str | None) -> str:
@@ -155,6 +170,11 @@ class Question:
         return whom
 
 
+def refuse_attributes(model: Model, names: Sequence[str]) -> None:
+    for name in filter(model.varies_by_option, names):
+        raise PolytomyError(f"{name!r} differs among a task's options, so it cannot group or weight the tasks.")
+
+
 def gather(fitted: Fitted, data: Any, question: Question) -> Audience:
     """The rows of `data`, or else the fitted ones, wherever they lie."""
     model = fitted.model
@@ -169,6 +189,7 @@ def gather(fitted: Fitted, data: Any, question: Question) -> Audience:
         grouped = [group.columns for group in model.design.groups if set(group.columns) <= set(question.predictors)]
         keys = [*((name,) for name in question.predictors), *grouped]
         given = parts.marginal(_complete_rows, keys, frozenset())
+        given = by_option(given, model.options.column) if model.options else given
     whom, notes = question.vet(fitted, given, None if data is None else sum(rows), sum(incomplete))
     return Audience(
         parts, whom, [*([] if data is None else added_up(read)), *notes], [own.here for own in others if own.here]
@@ -282,7 +303,7 @@ def range_notes(model: Model, table: Table) -> list[str]:
     notes = []
     splined = {name for f in model.formula.factors if f.coding in ("bs", "cr") for name in f.variables}
     for name, column in table.columns.items():
-        variable = model.variables[name]
+        variable = model.variables[model.source(name)]
         if not isinstance(column, Labels) and ((column < variable.low) | (column > variable.high)).any():
             notes.append(
                 f"Some values of {name!r} lie outside the fitted range of {variable.low:g} to {variable.high:g}, so "
@@ -293,7 +314,7 @@ def range_notes(model: Model, table: Table) -> list[str]:
 
 def check_design(model: Model, table: Table) -> None:
     """Raise now, not at some later `table()`, if a term is undefined on these complete rows."""
-    if not all(factor.bare and not factor.coding for factor in model.formula.factors):
+    if model.options or not all(factor.bare and not factor.coding for factor in model.formula.factors):
         places = model.design.places(model.design.new_levels(table))
-        for span in spans(len(table), 1 << 15):
+        for span in spans(len(table), (1 << 15) // slots(table) + 1):
             model.design.rows(table.take(span), places)

@@ -91,7 +91,7 @@ def _batch(averager: Averager, predictor: Predictor, cells: slice) -> np.ndarray
 
 def _answer(posterior: Posterior, keys: dict[str, Any], source: Source, notes: list[str]) -> Answer:
     model, shape = posterior.model, posterior.shape
-    title = f"Probability of {model.quoted(model.outcome)}"
+    title = f"Probability of {model.subject}"
     return Answer("predictions", title, keys, source, shape, notes=notes, unit="probability", titles=model.titles)
 
 

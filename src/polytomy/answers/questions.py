@@ -22,7 +22,11 @@ from polytomy.data.table import shown
 from polytomy.errors import PolytomyError
 from polytomy.fitting.result import Fitted
 from polytomy.posterior.posterior import Posterior
+from polytomy.rows.partitions import refuse_with_dask
 from polytomy.rows.patterns import Patterns
+from polytomy.rows.sample import Sample
+
+EFFECT_SCALES = (*SCALES, "elasticity")
 
 
 def ask_predictions(fitted: Fitted, data: Any, at: object, by: object, weights: object) -> Answer:
@@ -40,7 +44,7 @@ def ask_predictions(fitted: Fitted, data: Any, at: object, by: object, weights: 
     copies = audience.populations
     if data is None and fitted.model.formula.count_columns:  # which the fit holds once for each category
         copies = [own.take(np.unique(own.table.rows, return_index=True)[1]) for own in copies]
-    answer = predictions.row_by_row(fitted.posterior, copies)
+    answer = predictions.row_by_row(audience.offered(fitted.posterior), copies)
     return replace(answer, notes=[*audience.notes, *answer.notes])
 
 
@@ -49,8 +53,10 @@ def ask_effects(
 ) -> Answer:
     fitted = _informed(fitted, data)
     question = Question.of(fitted, at, [] if by is None else by, weights)
-    is_ratio = one_of("scale", scale, SCALES) == "ratio"
-    first, *others = changes = asked_changes(fitted, variables, question.at, bool(pairs), is_ratio)
+    if one_of("scale", scale, EFFECT_SCALES) == "elasticity":
+        rows = fitted.given.data if data is None and fitted.given else data
+        refuse_with_dask(rows, "scale='elasticity'", "the partitions' elasticities do not add up")
+    first, *others = changes = asked_changes(fitted, variables, question.at, bool(pairs), scale)
     sets_the_rest = not others and set(fitted.model.variables) - set(question.at) == {first.variable}
     if fitted.sample is None and data is by is weights is None and sets_the_rest and first.values is not None:
         audience = gather(fitted, {first.variable: shown(first.values)[:1]}, question)  # any row will do
@@ -66,7 +72,9 @@ def averaged(average: Average, posterior: Posterior, audience: Audience) -> Answ
     if audience.imputed:
         answer = pooled([average(*own) for own in audience.paired(posterior)])
     else:
-        answer = audience.parts.reduce(partial(_if_any, partial(average, posterior)), partial(merged, posterior.model))
+        answer = audience.parts.reduce(
+            partial(_if_any, partial(average, audience.offered(posterior))), partial(merged, posterior.model)
+        )
     if answer is None:
         raise PolytomyError(NO_ROWS)
     rows_vary = bool(audience.imputed or (audience.parts.here and audience.population.resampling))
@@ -88,5 +96,5 @@ def _informed(fitted: Fitted, data: Any) -> Fitted:
     table, weights = population.table.take(population.complete), population.weights[population.complete]
     if not len(table):
         return fitted
-    found = Patterns.find(table, weights, lambda names: (table, weights))
+    found = Patterns.find(table, weights, Sample(table, weights).marginal)
     return replace(fitted, kept_patterns=replace(found, values=fitted.patterns.values))

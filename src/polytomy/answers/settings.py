@@ -20,6 +20,16 @@ MOST_COMBINATIONS = 1_000_000
 
 
 def predictor_name(model: Model, name: object, argument: str) -> str:
+    if isinstance(name, str) and model.options:
+        if model.source(name) != name:
+            return name
+        if name == model.options.column:
+            raise PolytomyError(
+                "The options on offer cannot be set. To add or remove one, pass the changed tasks as data."
+            )
+        if model.varies_by_option(name) and argument != "variables":
+            example = f"{name}.{model.categories[0]}"
+            raise PolytomyError(f"{name!r} is an attribute, so say whose is meant, as in {example!r}.")
     if not isinstance(name, str) or name not in model.variables:
         raise PolytomyError(
             f"{argument} names {name!r}, which is not a predictor of this fit. {suggestion(str(name), model.variables)}"
@@ -29,6 +39,7 @@ def predictor_name(model: Model, name: object, argument: str) -> str:
 
 def setting(model: Model, name: str, values: Sequence[Any], argument: str) -> Column:
     """Values that a user gave for a predictor, as a column of the fitted kind."""
+    name = model.source(name)
     levels = model.variables[name].levels
     if not values or any(pd.isna(value) is True for value in values):
         raise PolytomyError(f"{argument} gives no value, or a missing one, for {name!r}.")
@@ -66,7 +77,7 @@ def with_implied(fitted: Fitted, columns: Mapping[str, Column], fixed: Sequence[
     """These settings, and those of the predictors that they determine: a state brings its region."""
     found = dict(columns)
     # The finest come first, as a county says more of the region than a state does.
-    for name in sorted(columns, key=lambda name: -len(fitted.model.variables[name].levels or ())):
+    for name in sorted(columns, key=lambda name: -len(fitted.model.variables[fitted.model.source(name)].levels or ())):
         for other, values in fitted.patterns.moving_with(name, columns[name], [*fixed, *found]).items():
             found[other] = setting(fitted.model, other, values, "at")
     return found
@@ -78,11 +89,12 @@ def spelt_out(fitted: Fitted, at: Any) -> Any:
         return at
     found = dict(at)
     for name, given in at.items():
-        variable = fitted.model.variables[predictor_name(fitted.model, name, "at")]
+        source = fitted.model.source(predictor_name(fitted.model, name, "at"))
+        variable = fitted.model.variables[source]
         words = {"all", "mean"} - set(variable.levels or ())
         if isinstance(given, str | list | tuple):
             parts = [
-                _meant(fitted, name, own) if isinstance(own, str) and own in words else [own]
+                _meant(fitted, source, own) if isinstance(own, str) and own in words else [own]
                 for own in arguments.as_list(given)
             ]
             found[name] = [value for part in parts for value in part]

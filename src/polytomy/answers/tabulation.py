@@ -9,7 +9,7 @@ import pandas as pd
 
 from polytomy import arguments
 from polytomy.answers.answer import key_name
-from polytomy.answers.population import fitted_columns
+from polytomy.answers.population import fitted_columns, refuse_attributes
 from polytomy.answers.share_intervals import share_intervals
 from polytomy.data.labels import label_text
 from polytomy.data.recoding import Recoding
@@ -89,7 +89,10 @@ def _surveyed(survey: Survey, copies: list[Table], outcome: str) -> tuple[Sample
 
 def tabulate_fitted(fitted: Fitted, by: list[str], cut: Binning, level: float) -> pd.DataFrame:
     model, sample = fitted.model, fitted.rows("tabulate()")
-    request = Request(dict.fromkeys(by, KEY), recoding=model.specification.recoding, new_rows=True)
+    refuse_attributes(model, by)
+    request = Request(
+        dict.fromkeys(by, KEY), recoding=model.specification.recoding, new_rows=True, tasks=model.task_request
+    )
     outcomes = {model.outcome: Labels(model.outcomes(sample.table), model.categories)}
     copies = [own.select(by).assign(dict(outcomes)) for own in fitted_columns(fitted, request)]
     weights = sample.weights if model.specification.is_counted or sample.design.adjusts else None

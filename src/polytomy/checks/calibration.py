@@ -69,7 +69,7 @@ def shares(fitted: Fitted, sample: Sample) -> pd.DataFrame:
     thinned, everyone = fitted.posterior.by_copy()[0].thinned(_DRAWS), np.zeros(len(sample.table), np.int32)
     binnings = {OVERALL: Labels(everyone, (OVERALL,))}
     for name in list(fitted.model.variables)[:_MOST_VARIABLES]:
-        if len(fitted.model.variables[name].levels or ()) <= _MOST_LEVELS:
+        if len(fitted.model.variables[name].levels or ()) <= _MOST_LEVELS and not fitted.model.varies_by_option(name):
             binnings[name] = _binned(sample.table[name], sample.weights)
     rng = np.random.default_rng(fitted.posterior.seed)
     tables = [_shares(thinned, sample, bins, fitted.record.design_effect, rng) for bins in binnings.values()]

@@ -1,7 +1,7 @@
 """What a formula may have left out: a curve in a number, an interaction, or slopes that differ along a scale."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations
 from typing import Literal
@@ -33,13 +33,14 @@ class Candidate:
 def form_candidates(model: Model, sample: Sample) -> list[Candidate]:
     in_terms = {name for term in model.formula.terms for factor in term for name in factor.variables}
     curves, plain = [], dict[str, tuple[int, Values]]()
-    for name in (name for name in model.variables if name in in_terms):
-        column, levels = sample.table[name], model.variables[name].levels
+    for name in (name for name in model.variables if name in in_terms - set(model.specification.option_columns)):
+        table, weights = sample.marginal([name])
+        column, levels = table[name], model.variables[name].levels
         if isinstance(column, Labels):
             if levels and 1 < len(levels) <= _MOST_LEVELS:
                 plain[name] = len(levels) - 1, partial(_indicators, name, tuple(levels))
         elif (distinct := len(np.unique(column))) > 1:
-            plain[name] = 1, partial(_standardised, name, *moments(column.astype(float), sample.weights))
+            plain[name] = 1, partial(_standardised, name, *moments(column.astype(float), weights))
             curves += [Candidate("curve", (name,), 3, partial(_powers, plain[name][1]))] * (distinct > 2)
     interactions = []
     for first, second in combinations(plain, 2):
@@ -47,7 +48,24 @@ def form_candidates(model: Model, sample: Sample) -> list[Candidate]:
         interactions.append(
             Candidate("interaction", (first, second), width * other_width, partial(_products, values, others))
         )
-    return [*curves, *interactions]
+    found = [*curves, *interactions]
+    return [_for_choices(model, own) for own in found] if model.options else found
+
+
+def _for_choices(model: Model, candidate: Candidate) -> Candidate:
+    """What describes a whole task can matter only by option."""
+    if any(map(model.varies_by_option, candidate.names)):
+        return candidate
+    assert model.options
+    is_option = partial(_indicators, model.options.column, model.categories)
+    width = candidate.width * (len(model.categories) - 1)
+    return replace(candidate, width=width, values=partial(_by_option, candidate.values, is_option))
+
+
+def _by_option(
+    values: Callable[[Table, DesignRows], np.ndarray], is_option: Values, table: Table, rows: DesignRows
+) -> np.ndarray:
+    return (values(table, rows)[:, None] * is_option(table)).reshape(-1, len(table))
 
 
 def cut_candidates(node: NodeModel) -> list[Candidate]:

@@ -140,6 +140,7 @@ def _calibration_findings(fitted: Fitted, table: pd.DataFrame) -> list[str]:
     if not off:
         return []
     remedy = ", each() or a softmax" if fitted.model.tree.scales else " or another tree (search_trees)"
+    remedy = ", each() or a group term" if fitted.model.options else remedy
     return [
         f"The predicted probabilities of {listing(off)} are not calibrated: such rows choose them more or less often "
         f"than predicted. See fit.plot.calibration(), then try more flexible terms{remedy}."

@@ -7,14 +7,17 @@ over the rows and no refit.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.special import chdtrc
 
 from polytomy.checks.candidates import Candidate, cut_candidates, form_candidates
+from polytomy.data.choices.tasks import pairs
 from polytomy.data.table import Table
 from polytomy.engine.curvature import Curvature
 from polytomy.engine.design_rows import DesignRows
+from polytomy.engine.option_rows import OptionRows
 from polytomy.engine.stores import LocalStore
 from polytomy.engine.whitening import Whitening
 from polytomy.model.node_model import NodeModel
@@ -38,7 +41,8 @@ class ScoreTest:
 
 def score_tests(posterior: Posterior, sample: Sample) -> tuple[list[ScoreTest], list[Candidate]]:
     """The tests, and the candidates that the limit on their size left out. Imputed copies give their median p."""
-    forms, untested = _affordable(form_candidates(posterior.model, sample), len(posterior.model.categories) - 1)
+    logits = sum(node.logits for node in posterior.model.nodes)
+    forms, untested = _affordable(form_candidates(posterior.model, sample), logits)
     copies = list(zip(posterior.by_copy(), sample.by_copy()))[:MOST_COPIES]
     found, beyond = zip(*(_one_copy(own, rows, forms) for own, rows in copies))
     tests = [replace(own[0], p_value=float(np.median([test.p_value for test in own]))) for own in zip(*found)]
@@ -112,8 +116,14 @@ def _extended(node: NodeModel, candidates: Sequence[Candidate]) -> Regression:
     return replace(node.regression, parameters=parameters, design_rows=partial(_extended_rows, node, candidates))
 
 
-def _extended_rows(node: NodeModel, candidates: Sequence[Candidate], table: Table) -> DesignRows:
+def _extended_rows(node: NodeModel, candidates: Sequence[Candidate], table: Table) -> Any:
     rows = node.design.rows(table)
+    if isinstance(rows, OptionRows):
+        return replace(rows, pairs=_preceded(candidates, pairs(table), rows.pairs))
+    return _preceded(candidates, table, rows)
+
+
+def _preceded(candidates: Sequence[Candidate], table: Table, rows: DesignRows) -> DesignRows:
     dense = np.vstack([*(candidate.values(table, rows) for candidate in candidates), rows.dense])
     return DesignRows(dense, rows.slots + len(dense) - len(rows.dense), rows.values)
 

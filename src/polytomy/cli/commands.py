@@ -58,6 +58,7 @@ def fit(options: Namespace) -> bool:
         cache=options.cache,
         device=options.device,
         keep_empty=options.keep_empty,
+        choices=_choices(options),
         **_model_arguments(options),
     )
     attempt_all(
@@ -212,6 +213,14 @@ def _survey(options: Namespace) -> polytomy.Survey | None:
     return _built(polytomy.Survey, vars(options) | {"replicates": replicates, "scale": options.replicate_scale})
 
 
+def _choices(options: Namespace) -> polytomy.Choices | None:
+    if options.wide and options.task is not None:
+        raise PolytomyError("--wide and --task cannot be combined: --task is for data with a row for each option.")
+    if not options.wide and options.task is options.option is options.available is None:
+        return None
+    return polytomy.Choices(options.task and values.items(options.task), options.option, options.available)
+
+
 def _model_arguments(options: Namespace) -> dict[str, Any]:
     terms = options.terms and values.term_priors(options.terms)
     chosen = {
@@ -228,7 +237,9 @@ def _loaded(options: Namespace) -> polytomy.Fit:
 
 
 def _at(result: polytomy.Fit, options: Namespace) -> dict[str, list[Any]] | None:
-    numeric = {name for name, variable in result._fitted.model.variables.items() if variable.levels is None}
+    model = result._fitted.model
+    names = [*model.variables, *(model.options.settings if model.options else ())]
+    numeric = {name for name in names if model.variables[model.source(name)].levels is None}
     return values.settings(options.at, numeric) or None
 
 

@@ -5,7 +5,7 @@ from argparse import ArgumentParser
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from polytomy.answers import combining
+from polytomy.answers.questions import EFFECT_SCALES
 from polytomy.cli import values
 from polytomy.display.tables import FORMATS
 from polytomy.errors import PolytomyError
@@ -180,6 +180,13 @@ def build_parser() -> ArgumentParser:
         metavar="JSON",
         help="""such as '["none", ["a", "b"]]'; a node may be {"branches": [...], "ordered": true, "without": [...]}""",
     )
+    choices = fit.add_argument_group("choices among options with attributes")
+    choices.add_argument("--task", metavar="COLUMN,...", help="the data is long, and this tells its tasks apart")
+    choices.add_argument("--option", metavar="COLUMN", help="names the options of long data")
+    choices.add_argument("--wide", action="store_true", help="a row is a task, with columns such as cost.car")
+    choices.add_argument(
+        "--available", metavar="COLUMN", help="1 where an option was on offer; if wide, such as av.car"
+    )
     fit.add_argument("--keep-empty", action="store_true", help="keep declared categories that nobody chose")
     fit.add_argument("--draws", type=int, default=4000, metavar="N", help="the least number kept (default 4000)")
     fit.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
@@ -200,7 +207,7 @@ def build_parser() -> ArgumentParser:
         "effects", "average changes in probability", _saved, _question, _population, _intervals, _combining
     )
     effects.add_argument("variables", nargs="*", metavar="VARIABLE[=FROM,TO|=+STEP]", help="by default, all")
-    effects.add_argument("--scale", choices=combining.SCALES, default="difference", help="ratio gives risk ratios")
+    effects.add_argument("--scale", choices=EFFECT_SCALES, default="difference", help="ratio gives risk ratios")
     effects.add_argument("--pairs", action="store_true", help="compare every two levels")
 
     crossover = command("crossover", "where two categories are equally likely", _saved, _question, _intervals)

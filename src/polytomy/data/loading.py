@@ -11,6 +11,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polytomy.data.choices.long import gathered, long_offers
+from polytomy.data.choices.wide import wide_offers
 from polytomy.data.files import File, file_source, naming
 from polytomy.data.frames import MEMO, frame_source, memo
 from polytomy.data.reading import Reading
@@ -91,7 +93,22 @@ def load(data: Any, request: Request) -> Table:
     origin = _origin(data, source, titles=_titles(readings), percent=percent, all_real=all_real, orders=orders)
     origin = replace(origin, value_labels={own.name: own.stored.value_labels for own in readings if not own.labels})
     columns = {reading.name: column for reading, column in zip(readings, values)}
-    return Table(columns, np.arange(len(source.lines)), origin, tuple(_notes(source, readings, request)))
+    table = Table(columns, np.arange(len(source.lines)), origin, tuple(_notes(source, readings, request)))
+    return table if request.tasks is None else _as_tasks(table, request, source.names)
+
+
+def _as_tasks(table: Table, request: Request, names: Sequence[str]) -> Table:
+    asked = request.tasks
+    assert asked is not None
+    asked = replace(asked, constant=asked.constant | {*request.series(names), *request.optional} - set(request.roles))
+    offers = (
+        wide_offers(table, asked, request.wide_series(names)) if asked.choices.is_wide else long_offers(table, asked)
+    )
+    # Such columns were read only to find the tasks, or to watch for stacked copies.
+    incidental = {*asked.choices.columns, *request.optional} - set(request.roles)
+    unwanted = {asked.choices.available} | {name for name in asked.choices.task_columns if name in incidental}
+    offers = replace(offers, table=offers.table.select(name for name in offers.table.columns if name not in unwanted))
+    return gathered(offers, asked, lambda name: name not in incidental)
 
 
 def as_file(data: object) -> File | None:
@@ -109,6 +126,7 @@ def _type(data: Any, request: Request) -> tuple[Source, Sequence[Reading], Seque
         if file and file.columns is not None:
             request = request.among(file.columns)
         source = file_source(file, request) if file else frame_source(data, request)
+        request = request.flat(source.names)
         strict, origin, readings = not request.new_rows, _origin(data, source), []
         labels = _by_position(request.recoding.labels, source, strict)
         missing = _by_position({name: [] for name in memo(data).get("all_real", ())}, source, False)

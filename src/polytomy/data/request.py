@@ -5,11 +5,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from polytomy.data.choices.form import TaskRequest
+from polytomy.data.choices.wide import Series, find_series
 from polytomy.data.labels import folded
 from polytomy.data.recoding import Recoding
 from polytomy.errors import PolytomyError, listing, suggestion
@@ -43,6 +45,39 @@ class Request:
     new_rows: bool = False  # for a fit that exists: its recoding may name columns and codes that these rows lack
     pattern: str | None = None  # of a numbered series of columns, such as replicate weights, to be read as SINGLE
     optional: tuple[str, ...] = ()  # these are read too, as keys, if they exist under this very name
+    tasks: TaskRequest | None = None  # if the rows hold choices among options
+
+    def flat(self, names: Sequence[str]) -> Request:
+        """For the columns themselves of a table of choices, which has these names."""
+        if self.tasks is None:
+            return self
+        choices, roles = self.tasks.choices, dict(self.roles)
+        roles |= dict.fromkeys(filter(None, [choices.available]), LABELS)
+        if choices.option is None:
+            roles.pop(choices.option_column, None)
+        if not choices.is_wide:
+            roles = dict.fromkeys(choices.task_columns, KEY) | roles
+            roles |= {self.tasks.outcome: LABELS} if self.tasks.outcome in roles else {}
+        labels, missing = dict(self.recoding.labels), dict(self.recoding.missing)
+        for stem, columns in self.wide_series(names).items():
+            for by_name in list[dict[str, Any]]([roles, labels, missing]):
+                if stem in by_name:
+                    by_name.update(dict.fromkeys(columns.values(), by_name.pop(stem)))
+        return replace(self, roles=roles, recoding=replace(self.recoding, labels=labels, missing=missing), tasks=None)
+
+    def wide_series(self, names: Sequence[str]) -> Series:
+        if self.tasks is None or not self.tasks.choices.is_wide:
+            return {}
+        stems = [*filter(self.tasks.may_vary, self.roles), *filter(None, [self.tasks.choices.available])]
+        # An attribute that was alike for all options when it was fitted still has a column for each.
+        stems += [name for name in self.roles if self.new_rows and name not in stems]
+        series = find_series(stems, self.roles, names)
+        if (available := self.tasks.choices.available) and available not in series:
+            raise PolytomyError(
+                f"Choices(available={available!r}) needs a column for each option, named like '{available}.car' or "
+                f"'{available}_car', and none that is named just {available!r}. If the data is long, give task=."
+            )
+        return series
 
     def among(self, columns: Sequence[str]) -> Request:
         """With only these columns as the others."""
@@ -55,6 +90,8 @@ class Request:
 
     def select(self, names: Sequence[str]) -> dict[int, str]:
         """Each wanted column's position -> the name that it will go by."""
+        if self.tasks:
+            return self.flat(names).select(names)
         found = {name: locate(name, names) for name in (*self.roles, *self.ignored)}
         chosen = {found[name]: name for name in self.roles}
         if len(chosen) < len(self.roles):

@@ -22,7 +22,7 @@ class Labels:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: slice | np.ndarray) -> Labels:
+    def __getitem__(self, rows: slice | np.ndarray | tuple[np.ndarray, np.ndarray]) -> Labels:
         return Labels(self.codes[rows], self.levels)
 
     def codes_in(self, levels: tuple[str, ...]) -> np.ndarray:
@@ -30,7 +30,7 @@ class Labels:
         return self.codes if levels == self.levels else _translation(self.levels, levels).take(self.codes)
 
     def counts(self) -> np.ndarray:
-        return np.bincount(self.codes + 1, minlength=len(self.levels) + 1)[1:]
+        return np.bincount(self.codes.ravel() + 1, minlength=len(self.levels) + 1)[1:]
 
     def present(self) -> tuple[str, ...]:
         return tuple(level for level, count in zip(self.levels, self.counts().tolist()) if count)
@@ -53,7 +53,8 @@ class Labels:
         return np.array([*self.levels, None], dtype=object)[self.codes]
 
 
-type Column = np.ndarray | Labels  # numbers keep their dtype, and NaN is missing
+# Numbers keep their dtype, and NaN is missing. Where rows are choice tasks, an attribute has a second axis of options.
+type Column = np.ndarray | Labels
 # What set the order of a column's levels: an ordered categorical, codes, a formula's list, or a categorical that may
 # just be sorted.
 Order = Literal["ordered", "coded", "listed", "categorical"]
@@ -68,12 +69,27 @@ def _translation(old: tuple[str, ...], new: tuple[str, ...]) -> np.ndarray:
 def as_labels(column: Column) -> Labels:
     if isinstance(column, Labels):
         return column
-    codes, values = pd.factorize(column, sort=True)
-    return Labels(codes.astype(np.int32), tuple(map(label_text, values)))
+    codes, values = pd.factorize(column.ravel(), sort=True)
+    return Labels(codes.astype(np.int32).reshape(column.shape), tuple(map(label_text, values)))
 
 
 def is_missing(column: Column) -> np.ndarray:
-    return column.codes < 0 if isinstance(column, Labels) else np.isnan(column)
+    return _by_row(column.codes < 0 if isinstance(column, Labels) else np.isnan(column))
+
+
+def differs(one: Column, other: Column) -> np.ndarray:
+    if isinstance(one, Labels) or isinstance(other, Labels):
+        return _by_row(as_labels(one).codes != as_labels(other).codes_in(as_labels(one).levels))
+    return _by_row((one != other) & ~(np.isnan(one) & np.isnan(other)))
+
+
+def _by_row(flags: np.ndarray) -> np.ndarray:
+    return flags if flags.ndim == 1 else flags.any(axis=1)
+
+
+def values_of(column: Column) -> np.ndarray:
+    """Its numbers, or its codes."""
+    return column.codes if isinstance(column, Labels) else column
 
 
 def shown(column: Column) -> np.ndarray:
@@ -108,6 +124,7 @@ class Origin:
     all_real: frozenset[str] = frozenset()  # columns that the user says have no missing codes
     orders: Mapping[str, Order] = field(default_factory=dict)
     value_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # column -> code -> the file's label
+    noun: str = "row"
 
     def name(self, row: int) -> str:
         if self.file:
@@ -143,13 +160,13 @@ class Table:
 
     def locate(self, flagged: np.ndarray) -> str:
         """Name the flagged rows for an error message."""
-        rows = self.rows[flagged]
+        rows = pd.unique(self.rows[flagged])
         if self.origin is None:
             return "the values asked for"
         names = [self.origin.name(row) for row in rows[:3]]
         more = f" and {len(rows) - 3:,} more" if len(rows) > 3 else ""
         where = f" of {self.origin.file}" if self.origin.file else ""
-        return f"row{'s' * (len(rows) > 1)} {', '.join(names)}{more}{where}"
+        return f"{self.origin.noun}{'s' * (len(rows) > 1)} {', '.join(names)}{more}{where}"
 
     def distinct(self, names: Iterable[str], sort: bool = False) -> tuple[np.ndarray, np.ndarray]:
         """One row for each combination of values in these columns, and every row's combination.
@@ -157,10 +174,9 @@ class Table:
         Sorted combinations put missing values last; otherwise they come in order of appearance.
         """
         key, count = np.zeros(len(self), np.int64), min(len(self), 1)
-        for name in names:
+        for column in (own for name in names for own in _slot_by_slot(self.columns[name])):
             if count == len(self) and not sort:
                 break
-            column = self.columns[name]
             if not sort and _has_no_ties(column):
                 return np.arange(len(self)), np.arange(len(self))
             codes = column.codes if isinstance(column, Labels) else pd.factorize(column, sort=sort)[0]
@@ -170,6 +186,10 @@ class Table:
         first = np.empty(count, np.int64)
         first[key[::-1]] = np.arange(len(self))[::-1]
         return first, key
+
+
+def _slot_by_slot(column: Column) -> Iterable[Column]:
+    return [column] if values_of(column).ndim == 1 else values_of(column).T
 
 
 def _has_no_ties(column: Column) -> bool:

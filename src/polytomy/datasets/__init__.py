@@ -5,9 +5,9 @@ from importlib.resources import as_file, files
 import pandas as pd
 
 from polytomy.data.loading import read
-from polytomy.datasets.simulated import census, poll
+from polytomy.datasets.simulated import census, conjoint, poll
 
-__all__ = ["anes96", "census", "poll"]
+__all__ = ["anes96", "census", "conjoint", "poll"]
 
 _PARTIES = (
     "Strong Democrat",

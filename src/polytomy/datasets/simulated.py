@@ -1,4 +1,4 @@
-"""A made-up poll and its census, so that every example in the manual runs."""
+"""A made-up poll, its census and a conjoint study, so that every example in the manual runs."""
 
 from itertools import product
 
@@ -78,3 +78,37 @@ def poll() -> pd.DataFrame:
     }
     people = pd.DataFrame(answers).join(people[["age", "sex", "degree", "state", "region"]])
     return people.assign(income=income.mask(rng.random(count) < 0.1), **design)
+
+
+def conjoint() -> pd.DataFrame:
+    """A made-up conjoint study: 150 people each choose 8 times among 3 pairs of headphones. A row is one option.
+
+    Columns:
+        person, task: Together they name a task.
+        chosen: 1 for the option that was chosen, and otherwise 0.
+        price, battery, cancelling, brand: In dollars; in hours; 1 with noise cancelling; one of three makers.
+        student: Whether the person is one. Students mind the price more.
+
+    Example:
+        >>> rows = polytomy.datasets.conjoint()
+    """
+    rng, shape = np.random.default_rng(2), (150, 8, 3)
+    person, task, _ = np.indices(shape)
+    price, battery = rng.choice([50, 100, 150, 200], shape), rng.choice([10, 20, 30], shape)
+    cancelling, brand = rng.integers(2, size=shape), rng.integers(3, size=shape)
+    is_student = (rng.random(shape[0]) < 0.3)[person]
+    # Those who value noise cancelling most also mind the price least.
+    tastes = rng.multivariate_normal([-0.015, 1.0], [[0.008**2, 0.004], [0.004, 1.0]], shape[0])[person]
+    utility = (tastes[..., 0] - 0.008 * is_student) * price + tastes[..., 1] * cancelling
+    utility += 0.04 * battery + np.array([0, 0.5, -0.3])[brand] + rng.gumbel(size=shape)
+    columns = {
+        "person": person + 1,
+        "task": task + 1,
+        "chosen": (utility == utility.max(axis=2, keepdims=True)).astype(int),
+        "price": price,
+        "battery": battery,
+        "cancelling": cancelling,
+        "brand": np.array(["Alto", "Brio", "Coda"])[brand],
+        "student": np.where(is_student, "Yes", "No"),
+    }
+    return pd.DataFrame({name: values.ravel() for name, values in columns.items()})

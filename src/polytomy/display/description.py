@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from polytomy.engine.priors.correlated import Correlated
 from polytomy.errors import listing, plural
 from polytomy.fitting.result import Fitted
 from polytomy.model.model import Model
@@ -23,6 +24,10 @@ def description(fitted: Fitted) -> list[str]:
         f"{plural(record.nobs, 'observation')} of {len(model.categories)} categories: "
         f"{categories or listing(model.categories, 12)}",
     ]
+    if model.options:
+        lines[1] = (
+            f"{plural(record.nobs, 'task')}, among {len(model.categories)} options: {listing(model.categories, 12)}"
+        )
     if len(tree.forks) > 1 or tree.root.without:
         lines.append(f"Tree: {json.dumps(as_json(tree.root), ensure_ascii=False)}")
     lines += [*_prior(model), *_sample(fitted)]
@@ -59,7 +64,11 @@ def baselines(model: Model) -> list[str]:
 def _prior(model: Model) -> list[str]:
     prior, tree = model.specification.prior, model.tree
     slopes = "a learned sd" if prior.slopes == "learn" else f"sd {prior.slopes:g}"
-    groups = f"; half-normal({prior.groups:g}) for group sds" if model.design.groups else ""
+    groups, kinds = "", {isinstance(block, Correlated) for node in model.nodes for block in node.group_priors}
+    if False in kinds:
+        groups += f"; half-normal({prior.groups:g}) for group sds"
+    if True in kinds:
+        groups += f"; half-t(2, {prior.groups:g}) for the sds of correlated effects, and uniform correlations"
     intercepts = "cuts" if tree.is_scale else "intercepts and cuts," if tree.scales else "intercepts"
     symmetry = "" if tree.is_scale else ", symmetric" if prior.symmetric else ", against the baseline"
     general = (
@@ -91,6 +100,8 @@ def _design(survey: Survey) -> str:
 
 def _kind(model: Model) -> str:
     forks = model.tree.forks
+    if model.options:
+        return "Mixed logit" if model.design.groups else "Conditional logit"
     if len(forks) > 1:
         return "Conditional logistic tree"
     return "Logistic regression" if len(model.categories) == 2 and not model.tree.is_scale else forks[0].family.name

@@ -122,6 +122,7 @@ def _probabilities(fitted: Fitted, palette: Palette) -> Iterator[str]:
     most = _MOST_CURVES if len(model.categories) <= 8 else 2
     for name in names[:most]:
         try:
+            name += f".{sentences.example_option(fitted)}" if model.varies_by_option(name) else ""
             asked = curves.Asked(name, work=_WORK)
             if model.tree.scales:
                 yield _picture(curves.shares(fitted, palette, asked), f"Shares by {model.title(name)}")
@@ -130,7 +131,7 @@ def _probabilities(fitted: Fitted, palette: Palette) -> Iterator[str]:
             yield _tag("p", f"Not shown: {error}", "aside")
     if names[most:]:
         yield _tag("p", f"Not drawn: {listing(names[most:])}. plot.curves() draws any of them.", "aside")
-    if len(names) == 2 and all(separate_values(fitted, name) is None for name in names):
+    if len(names) == 2 and not model.options and all(separate_values(fitted, name) is None for name in names):
         yield _picture(regions.regions(fitted, palette, names[0], names[1]), "The most likely category")
     if not names and not model.design.groups:
         answer = bounded(averaged, fitted.posterior, audience_for(fitted, {}, []), _WORK)

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass, replace
 from functools import partial
 
+import numpy as np
 import pandas as pd
 
 from polytomy.answers.answer import Answer
@@ -31,6 +32,7 @@ class Story:
 def predictors(model: Model) -> list[str]:
     """Those that vary, apart from the columns that only name groups."""
     used = {name for factor in model.formula.factors for name in factor.variables}
+    used -= set(model.specification.option_columns)
     return [
         name
         for name, variable in model.variables.items()
@@ -55,6 +57,8 @@ def tell(fitted: Fitted, work: float) -> Story | None:
             continue
         has_slope |= own[0].is_slope
         own = [middle_half(fitted, name) if change.is_slope else change for change in own]
+        if model.varies_by_option(name):
+            own = [replace(change, option=example_option(fitted)) for change in own]
         changes += {tuple(change.pairs): change for change in own}.values()
         count += contrasts
     if not changes:
@@ -66,9 +70,14 @@ def tell(fitted: Fitted, work: float) -> Story | None:
     size, sides = len(model.categories), [(change, pair) for change in changes for pair in change.pairs]
     told = [pair if model.variables[change.variable].levels else _rounded(*pair) for change, pair in sides]
     answer = replace(answer, keys=answer.keys | {"contrast": [" - ".join(pair) for pair in told for _ in range(size)]})
+    if "option" in answer.keys:
+        terms = [_name(change) for change, _ in sides for _ in range(size)]
+        answer = replace(
+            answer, keys={name: own for name, own in answer.keys.items() if name != "option"} | {"term": terms}
+        )
     table = answer.table()
     table = table[["term", "contrast", "outcome"]].join(100 * table[_POINTS])
-    openings = [_opening(model, change.variable, *pair) for change, pair in sides]
+    openings = [_opening(model, change, *pair) for change, pair in sides]
     sentences = [_sentence(opening, table[place * size :][:size]) for place, opening in enumerate(openings)]
     notes = [f"Not shown: {error}" for error in refusals]
     if has_slope:
@@ -83,10 +92,24 @@ def tell(fitted: Fitted, work: float) -> Story | None:
     return Story(answer, table, sentences, [*audience.notes, *notes])
 
 
-def _opening(model: Model, name: str, changed: str, original: str) -> str:
+def example_option(fitted: Fitted) -> str:
+    """The one chosen most often, whose attributes the report changes."""
+    model, sample = fitted.model, fitted.rows("The effect of an attribute")
+    return model.categories[np.bincount(model.outcomes(sample.table), sample.weights).argmax()]
+
+
+def _name(change: Change) -> str:
+    return change.variable if change.option is None else f"{change.variable}.{change.option}"
+
+
+def _opening(model: Model, change: Change, changed: str, original: str) -> str:
+    name = change.variable
+    subject = model.quoted(name) + (f" of the option “{change.option}”" if change.option else "")
     if model.variables[name].levels:
-        return f"With {model.quoted(name)}{':' * (name in model.titles)} “{changed}” rather than “{original}”"
-    return "With {} at {} rather than {}".format(model.quoted(name), *_rounded(changed, original))
+        return (
+            f"With {subject}{':' * (name in model.titles or bool(change.option))} “{changed}” rather than “{original}”"
+        )
+    return "With {} at {} rather than {}".format(subject, *_rounded(changed, original))
 
 
 def _rounded(*sides: str) -> list[str]:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from polytomy.answers.answer import Answer
@@ -17,7 +18,7 @@ from polytomy.display.description import baselines, convergence, description, sc
 from polytomy.display.tables import printable, render
 from polytomy.errors import listing, plural
 from polytomy.fitting.result import Fitted
-from polytomy.model.coefficients import SCALES
+from polytomy.model.coefficients import SCALES, SPREADS
 
 MOST_ROWS = 200
 _DETAIL = ["mode", "mcse", "ess_tail"]
@@ -67,10 +68,10 @@ def by_outcome(table: pd.DataFrame, answer: Answer) -> pd.DataFrame:
     """Coefficients under a heading for each outcome, in place of the two columns that would repeat it."""
     if answer.row_kinds is None or not {"outcome", "versus", "term"} <= set(answer.keys):
         return table
-    named = {"cut": "Cuts", "scale": "Standard deviations"}
+    named = {"cut": "Cuts", **SPREADS}
     has_nodes = table["outcome"][answer.row_kinds == "scale"].nunique() > 1
     headings = [
-        named[kind] + f", among {outcome}" * (kind == "scale" and has_nodes)
+        named[kind] + f", among {outcome}" * (kind in SPREADS and has_nodes)
         if kind in named
         else f"{outcome} vs {versus}"
         for kind, outcome, versus in zip(answer.row_kinds, table["outcome"], table["versus"])
@@ -123,7 +124,7 @@ def summary_table(fitted: Fitted, level: float = 0.95, interval: str = "hdi", **
     table = readable(answer.table(level, interval), answer)
     if fitted.record.adjustment and asked.get("scale") != "standardized":
         plain = coefficients(fitted, levels=False)
-        known = pd.DataFrame(plain.keys)[plain.row_kinds != "scale"].assign(
+        known = pd.DataFrame(plain.keys)[~np.isin(plain.row_kinds, list(SPREADS))].assign(
             deff=fitted.record.adjustment.design_effects
         )
         table = table.merge(known, how="left")

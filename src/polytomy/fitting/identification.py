@@ -30,7 +30,9 @@ _MOST_PROBED = 700  # parameters; the probe costs a dozen factorisations
 
 
 def empty_cells(model: Model, marginal: Marginal) -> list[str]:
-    notes = []
+    notes: list[str] = []
+    if model.options:  # an option may not have been on offer, so the probe alone can tell
+        return notes
     for name in dict.fromkeys(factor.bare for term in model.formula.terms for factor in term):
         levels = model.variables[name].levels if name else None
         if name is None or levels is None:

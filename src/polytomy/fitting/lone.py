@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from polytomy.data.choices.tasks import slots
 from polytomy.model.model import Model
 from polytomy.model.node_model import NodeModel
 from polytomy.parallel import spans
@@ -38,9 +39,10 @@ def _lone_columns(model: Model, node: NodeModel, sample: Sample) -> np.ndarray:
         return found[0]
 
     def chunks(rows: np.ndarray) -> Iterator[np.ndarray]:
-        for span in spans(len(rows), _CHUNK_ELEMENTS // count):
+        for span in spans(len(rows), _CHUNK_ELEMENTS // (count * slots(sample.table))):
             own = rows[span]
-            yield node.design.rows(sample.table.take(own)).only(np.arange(count)) * np.sqrt(sample.weights[own])
+            roots = np.sqrt(sample.weights[own]).repeat(slots(sample.table))
+            yield node.design.rows(sample.table.take(own)).only(np.arange(count)) * roots
 
     def products(rows: np.ndarray) -> np.ndarray:
         return sum((own @ own.T for own in chunks(rows)), np.zeros((count, count)))
@@ -49,6 +51,7 @@ def _lone_columns(model: Model, node: NodeModel, sample: Sample) -> np.ndarray:
     spanned = sizes > 1e-10 * sizes[-1]
     whitening = axes[:, spanned] / np.sqrt(sizes[spanned])
     leverages = np.concatenate([((whitening.T @ own) ** 2).sum(axis=0) for own in chunks(reached)])
+    leverages = leverages.reshape(len(reached), -1).sum(axis=1)
     for unit in np.flatnonzero(np.bincount(units[reached], leverages) > _LONE):
         share = whitening.T @ products(reached[units[reached] == unit]) @ whitening
         if np.linalg.norm(share) > _LONE:  # which bounds its largest eigenvalue

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+from polytomy.data.choices.form import Choices
 from polytomy.data.doubts import NO_ANSWER, SCALE_POINT
 from polytomy.data.labels import as_number, band, sorted_labels
 from polytomy.data.recoding import making_missing
@@ -27,6 +28,8 @@ def find_categories(
     specification: Specification, marginal: Marginal, order: Order | None
 ) -> tuple[tuple[str, ...], Node | None, list[str]]:
     """The categories, their tree if it is not the plain softmax, and notes."""
+    if specification.choices:
+        return _options(specification, specification.choices, marginal)
     name, tree = specification.formula.outcome, specification.tree
     table, weights = marginal([name])
     labels = as_labels(table[name])
@@ -69,6 +72,29 @@ def find_categories(
             "--ordered) fits it as a scale, with one slope for each term."
         )
     return categories, tree, notes
+
+
+def _options(
+    specification: Specification, choices: Choices, marginal: Marginal
+) -> tuple[tuple[str, ...], None, list[str]]:
+    """Every option that was on offer, as one that nobody chose still bears on the other coefficients."""
+    name, column = specification.formula.outcome, choices.option_column
+    options, chosen = (as_labels(marginal([own])[0][own]).present() for own in (column, name))
+    if len(options) > limits.OPTIONS:
+        raise PolytomyError(
+            f"There are {len(options):,} different options; the limit is {limits.OPTIONS:,}. If {column!r} is an id "
+            "and the attributes alone describe the options, leave option= out of Choices."
+        )
+    if len(options) < 2:
+        raise PolytomyError(f"Every task offers the one option {options[0]!r}. Does task= name the right column?")
+    if not (never := [option for option in options if option not in set(chosen)]):
+        return options, None, []
+    if choices.is_wide and not specification.keep_empty:
+        raise PolytomyError(
+            f"Nobody chose {listing(never)}, which the columns' names make an option. If it was on offer, give "
+            "keep_empty=True. If it is no option, rename its columns."
+        )
+    return options, None, [f"Nobody chose {listing(never)}."]
 
 
 def _own_order(name: str, categories: tuple[str, ...], order: Order | None) -> tuple[tuple[str, ...], list[str]]:

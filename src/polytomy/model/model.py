@@ -1,17 +1,22 @@
 """A model that has learned its categories, levels and scaling."""
 
 from collections import Counter
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from polytomy.data.choices.form import TaskRequest
 from polytomy.data.request import Role
 from polytomy.data.table import Labels, Marginal, Order, Table, as_labels
 from polytomy.errors import PolytomyError, listing
 from polytomy.model import limits
 from polytomy.model.categories import find_categories
+from polytomy.model.choice_node import ChoiceNode
 from polytomy.model.design.matrix import Design, Learned
+from polytomy.model.design.options import ChoiceDesign, Options
 from polytomy.model.formula.terms import Formula, term_name
 from polytomy.model.formula.without import without
 from polytomy.model.node import splits
@@ -41,18 +46,28 @@ class Model:
     ) -> None:
         self.specification, self.variables, self.formula = specification, variables, specification.formula
         self.tree = Tree(categories, specification.tree, specification.reference)
-        whole = replace(self.formula, each=())
-        self.design = Design(whole, specification.prior, learned)  # of every term; a node may have fewer
-        designs: dict[Formula, Design] = {whole: self.design}
-        self.nodes = []
-        for node, fork in zip(splits(self.tree.root), self.tree.forks):
-            formula = without(self.formula if fork.family.is_scale else whole, node.without)
-            if formula not in designs:
-                designs[formula] = Design(formula, specification.prior, learned)
-            self.nodes.append(NodeModel(fork, designs[formula], specification.prior))
+        self.options: Options | None = None  # if its rows are choice tasks
+        self.design: Design  # of every term; a node may have fewer
+        if choices := specification.choices:
+            (fork,) = self.tree.forks
+            self.options = Options(choices.option_column, categories, fork.baseline, specification.attributes)
+            self.design = ChoiceDesign(self.formula, specification.prior, learned, self.options)
+            self.nodes: list[NodeModel] = [ChoiceNode(fork, self.design, specification.prior)]
+        else:
+            self.design = Design(replace(self.formula, each=()), specification.prior, learned)
+            self.nodes = list(self._tree_nodes(learned))
         if specification.prior.terms:
             self._check_size()
             self.nodes = with_term_priors(self.tree, self.nodes, specification.prior.terms)
+
+    def _tree_nodes(self, learned: Learned) -> Iterator[NodeModel]:
+        whole, prior = self.design.formula, self.specification.prior
+        designs: dict[Formula, Design] = {whole: self.design}
+        for node, fork in zip(splits(self.tree.root), self.tree.forks):
+            formula = without(self.formula if fork.family.is_scale else whole, node.without)
+            if formula not in designs:
+                designs[formula] = Design(formula, prior, learned)
+            yield NodeModel(fork, designs[formula], prior)
 
     @classmethod
     def learn(
@@ -74,6 +89,7 @@ class Model:
             else:
                 mean = float(column @ weights / weights.sum())
                 variables[name] = Variable(None, float(column.min()), float(column.max()), mean)
+        variables |= {name: Variable(list(categories)) for name in specification.option_columns}
         model = cls(replace(specification, tree=tree, ordered=False), categories, variables, learned)
         model._check_size()
         return model, [*notes, *model._half_left_out()]
@@ -100,6 +116,39 @@ class Model:
     def quoted(self, name: str) -> str:
         """A column as a sentence calls it."""
         return f"“{self.title(name)}”" if name in self.titles else name
+
+    @property
+    def subject(self) -> str:
+        """What its probabilities are of."""
+        return "each option" if self.options else self.quoted(self.outcome)
+
+    @property
+    def row_noun(self) -> str:
+        return "task" if self.options else "row"
+
+    @property
+    def task_request(self) -> TaskRequest | None:
+        """For new rows."""
+        tasks, attributes = self.specification.request.tasks, frozenset(self.specification.attributes)
+        return tasks and replace(tasks, attributes=attributes, options=self.categories, copies=None)
+
+    def varies_by_option(self, name: str) -> bool:
+        return self.options is not None and name in (self.options.column, *self.options.attributes)
+
+    def refuse_choices(self, verb: str, instead: str) -> None:
+        if self.options:
+            raise PolytomyError(f"{verb} cannot be used with choices, where no one row stands for the tasks. {instead}")
+
+    def offering(self, options: tuple[str, ...]) -> Model:
+        """For a question whose tasks have new options, which follow the model's own."""
+        model = copy(self)
+        model.tree = Tree(options)
+        return model
+
+    def source(self, name: str) -> str:
+        """The predictor behind a name that a question sets: cost for cost.air, and otherwise the name itself."""
+        is_setting = self.options and name not in self.variables and name in self.options.settings
+        return self.options.settings[name][0] if self.options and is_setting else name
 
     def role(self, name: str) -> Role:
         """How new rows are read: as the fit read its own."""

@@ -7,9 +7,12 @@ import numpy as np
 
 from polytomy.engine.parameters import Parameters
 from polytomy.engine.priors.base import PriorBlock, UnitNormal
+from polytomy.engine.priors.correlated import Correlated
 from polytomy.engine.priors.half_normal import HalfNormalScales
 from polytomy.engine.priors.joint import JointPrior, Rotation
 from polytomy.engine.priors.normal import Normal
+from polytomy.errors import PolytomyError
+from polytomy.model import limits
 from polytomy.model.design.matrix import Design, Group
 from polytomy.model.prior import LEARNED_SLOPES_SCALE, Prior
 from polytomy.model.regression import Regression
@@ -85,17 +88,33 @@ class NodeModel:
         if not sets:
             return None
         if isinstance(sd, str):
-            return HalfNormalScales(sets, unit, np.zeros(1, int), LEARNED_SLOPES_SCALE)
+            return HalfNormalScales(sets, [unit], np.zeros(1, int), LEARNED_SLOPES_SCALE)
         return Normal(sets, unit, sd)
 
     @cached_property
     def group_priors(self) -> list[PriorBlock]:
-        unit, blocks = UnitNormal(self._slope_unit.logits, symmetric=True), list[PriorBlock]()
-        for group in self.design.groups:
-            widths = [group.varying.width(piece) for piece in group.varying.pieces]
-            scale_of = np.repeat(np.arange(len(widths)), widths)
-            blocks.append(HalfNormalScales(len(group.levels), unit, scale_of, self.stated.groups))
-        return blocks
+        return list(map(self._group_prior, self.design.groups))
+
+    def group_units(self, group: Group) -> list[UnitNormal]:
+        """For each of the formula's columns in a group term."""
+        return [UnitNormal(self._slope_unit.logits, symmetric=True)] * group.varying.count
+
+    def _group_prior(self, group: Group) -> PriorBlock:
+        units, count = self.group_units(group), len(group.levels)
+        if not group.correlated or len(units) == 1:
+            return HalfNormalScales(count, units, group.varying.scale_of, self.stated.groups)
+        if len({own.logits for own in units}) > 1:
+            raise PolytomyError(
+                f"In the group term of {group.name!r}, each option's own effects cannot be correlated with an "
+                f"attribute's. Write (0 + price | {group.name}) to vary the attributes alone, or || for "
+                "independent effects."
+            )
+        if len(units) > limits.CORRELATED:
+            raise PolytomyError(
+                f"The group term of {group.name!r} has {len(units)} correlated columns; the limit is "
+                f"{limits.CORRELATED}. Write || for independent effects."
+            )
+        return Correlated(count, units[0], len(units), self.stated.groups)
 
     def new_level(self, group: Group, scales: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Effects (the group's columns, logits or 1, draws), for each draw of the node's scales."""

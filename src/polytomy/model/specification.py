@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from polytomy.data.choices.form import Choices, TaskRequest
+from polytomy.data.choices.tasks import is_attribute
 from polytomy.data.recoding import Recoding
 from polytomy.data.request import KEY, LABELS, NUMBER, PREDICTOR, Request, Role
 from polytomy.data.table import Table
@@ -62,6 +64,8 @@ class Specification:
     titles: dict[str, str] = field(default_factory=dict)  # the columns' questions or variable labels
     percent: Sequence[str] = ()  # the columns that were written with a percent sign
     imputations: str | None = None  # the column that numbers the copies of a stacked table
+    choices: Choices | None = None
+    attributes: tuple[str, ...] = ()  # the columns that were found to vary among a task's options
 
     @classmethod
     def of(cls, formula: str, tree: object = None, ordered: Any = False, **options: Any) -> Specification:
@@ -89,6 +93,38 @@ class Specification:
         has_scale = self.ordered or any(node.ordered for node in splits(self.tree or ""))
         if has_scale and () not in self.formula.terms:
             raise PolytomyError("An ordered scale needs its cuts, which are its intercepts. Remove the '0 +' or '- 1'.")
+        if self.choices is not None:
+            self._check_choices(self.choices)
+
+    def _check_choices(self, choices: Choices) -> None:
+        if not isinstance(choices, Choices):
+            raise PolytomyError(f"choices must be a polytomy.Choices, such as Choices(task='case'), not {choices!r}.")
+        formula = self.formula
+        refusals = {
+            "tree or ordered": (self.tree is not None or self.ordered, "the options stand side by side in one softmax"),
+            "cbind()": (bool(formula.count_columns), "give each choice its own task, and its number in counts="),
+            "'.' in wide data": (formula.awaits_columns and choices.is_wide, "name the attributes, as in cost + time"),
+        }
+        for name, (is_used, reason) in refusals.items():
+            if is_used:
+                raise PolytomyError(f"{name} cannot be used with choices: {reason}.")
+        if formula.outcome in choices.columns or choices.available in formula.variables:
+            named = formula.outcome if formula.outcome in choices.columns else choices.available
+            raise PolytomyError(f"Choices names {named!r}, so it cannot have that place in the formula too.")
+        if choices.option in formula.grouping:
+            raise PolytomyError(
+                f"(1 | {choices.option}) cannot be used with choices, as a group must hold whole tasks. The intercept "
+                "already gives each option a constant."
+            )
+
+    @property
+    def option_columns(self) -> list[str]:
+        """The one that says which options a task offers, if the rows are tasks."""
+        return [self.choices.option_column] if self.choices else []
+
+    @property
+    def predictors(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.formula.variables, *self.option_columns]))
 
     @property
     def weights(self) -> str | None:
@@ -110,7 +146,7 @@ class Specification:
     @property
     def design_columns(self) -> list[str]:
         """Those that `.` does not stand for."""
-        named = [self.counts, self.imputations, self.subset.column if self.subset else None]
+        named = [self.counts, self.imputations, self.subset.column if self.subset else None, *self.option_columns]
         return [*filter(None, named), *self.formula.count_columns, *(self.survey.roles if self.survey else ())]
 
     @cached_property
@@ -127,9 +163,12 @@ class Specification:
         if formula.count_columns:
             del roles[formula.outcome]
             roles |= dict.fromkeys(formula.count_columns, NUMBER)
+        roles |= dict.fromkeys(self.option_columns, LABELS)
         ignored = tuple(name for name in formula.named if name not in roles)
         others, pattern = PREDICTOR if formula.awaits_columns else None, self.survey.pattern if self.survey else None
-        return Request(roles, others, ignored, self.recoding, pattern=pattern)
+        constant = frozenset([*design_roles(self.survey, self.imputations), *formula.grouping, self.counts or ""])
+        tasks = TaskRequest(self.choices, formula.outcome, constant, copies=self.imputations) if self.choices else None
+        return Request(roles, others, ignored, self.recoding, pattern=pattern, tasks=tasks)
 
     def among(self, table: Table) -> Specification:
         """With `.` resolved against the table's columns, and with what its source says of them."""
@@ -141,6 +180,8 @@ class Specification:
             formula = parse_formula(formula.text, [name for name in table.columns if name not in design_columns])
         missing = {name: list[str]() for name in sorted(origin.all_real)} | self.recoding.missing
         recoding = replace(self.recoding, missing=missing)
+        varying = [name for name in formula.variables if is_attribute(table[name])]
+        named = replace(named, attributes=tuple(name for name in varying if name not in self.option_columns))
         return replace(
             named, formula=formula, titles=dict(origin.titles), percent=sorted(origin.percent), recoding=recoding
         )

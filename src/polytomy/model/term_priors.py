@@ -42,7 +42,7 @@ def with_term_priors(tree: Tree, nodes: Sequence[NodeModel], terms: Mapping[str,
 
 def _check_named(name: str, given: object, outcomes: Mapping[str, Mapping[str, None]]) -> None:
     if name not in outcomes:
-        is_other = name == "cut" or name.startswith("sd(")
+        is_other = name == "cut" or name.startswith(("sd(", "cor("))
         hint = "Cuts take Prior(intercept=), and group sds Prior(groups=)." if is_other else suggestion(name, outcomes)
         raise PolytomyError(f"Prior(terms=) names {name!r}, which is not a fixed term of this model. {hint}")
     for outcome in given if isinstance(given, Mapping) else ():

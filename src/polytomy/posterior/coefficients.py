@@ -4,7 +4,9 @@ from functools import partial
 
 import numpy as np
 
-from polytomy.model.coefficients import Part, Wanted, coefficient_parts, scale_names, scale_units
+from polytomy.model.coefficients import Kind, Part, Wanted, coefficient_parts
+from polytomy.model.design.options import AN_OPTION, ANY_OTHER
+from polytomy.model.scales import is_correlation, reported_scales, scale_names
 from polytomy.posterior.posterior import Posterior
 
 
@@ -15,12 +17,11 @@ def tree_parts(posterior: Posterior, wanted: Wanted) -> list[Part]:
 def node_parts(posterior: Posterior, index: int, wanted: Wanted) -> list[Part]:
     model, node = posterior.model, posterior.model.nodes[index]
     parts = coefficient_parts(model.tree, node, posterior.positions(index), wanted)
-    if names := scale_names(node):
-        draws = partial(_scaled, posterior.scales(index), scale_units(node, wanted.scale))
-        # An sd belongs to all the branches of its node.
-        parts.append(Part("scale", model.tree.name(node.fork.categories), "each other", names, draws))
+    # An sd belongs to all the branches of its node.
+    heading = (AN_OPTION, ANY_OTHER) if model.options else (model.tree.name(node.fork.categories), "each other")
+    names, among = np.array(scale_names(node), object), is_correlation(node)
+    for kind, chosen in dict[Kind, np.ndarray]({"scale": ~among, "correlation": among}).items():
+        if chosen.any():
+            draws = partial(reported_scales, node, posterior.scales(index), wanted.scale, chosen)
+            parts.append(Part(kind, *heading, names[chosen].tolist(), draws))
     return parts
-
-
-def _scaled(scales: np.ndarray, units: np.ndarray) -> np.ndarray:
-    return np.ascontiguousarray((scales * units).T)

@@ -119,7 +119,8 @@ class Predictor:
     def centred(self) -> Predictor:
         """With the posterior mean once for each of a survey design's resamples."""
         assert self.posterior.multipliers is not None
-        return Predictor(self.posterior.at_mean(len(self.posterior.multipliers)), self.work, self.new_levels)
+        kind = type(self) if self.model.options else Predictor  # so few draws need no subsample
+        return kind(self.posterior.at_mean(len(self.posterior.multipliers)), self.work, self.new_levels)
 
     @cached_property
     def _stack(self) -> StackedDesign:

@@ -7,6 +7,7 @@ import numpy as np
 
 from polytomy.data.table import Table
 from polytomy.engine.design_rows import DesignRows
+from polytomy.posterior.choice_predictor import predictor_for
 from polytomy.posterior.posterior import Posterior
 from polytomy.posterior.predictor import Predictor
 
@@ -21,7 +22,7 @@ class RowPredictor:
         """A single table meets all the draws."""
         pairs = zip(posterior.by_copy() if copies[1:] else [posterior], copies, strict=True)
         new_levels, work = posterior.model.design.new_levels, len(copies) * len(copies[0])
-        return cls([Predictor(own, work, new_levels(table)) for own, table in pairs], copies)
+        return cls([predictor_for(own, work, new_levels(table)) for own, table in pairs], copies)
 
     def __len__(self) -> int:
         return len(self.tables[0])
@@ -33,7 +34,7 @@ class RowPredictor:
 
     def by_row(self, span: slice | np.ndarray) -> np.ndarray:
         """(rows, categories, draws)."""
-        return _joined(self._each(Predictor.by_row, span))
+        return _joined(self._each(lambda predictor, rows: predictor.by_row(rows), span))
 
     def of_outcomes(self, span: slice, outcomes: np.ndarray) -> np.ndarray:
         """(rows, draws): the probability of one category for each row."""
@@ -41,7 +42,7 @@ class RowPredictor:
 
     def means(self, span: slice) -> np.ndarray:
         """(rows, categories)."""
-        return np.mean(self._each(Predictor.means, span), axis=0)
+        return np.mean(self._each(lambda predictor, rows: predictor.means(rows), span), axis=0)
 
     def _each(
         self, function: Callable[[Predictor, DesignRows], np.ndarray], span: slice | np.ndarray

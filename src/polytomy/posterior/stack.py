@@ -10,6 +10,7 @@ from polytomy.data.table import Table
 from polytomy.engine.design_rows import DesignRows
 from polytomy.model.design.matrix import NewLevel
 from polytomy.model.model import Model
+from polytomy.model.node_model import NodeModel
 from polytomy.posterior.posterior import Posterior
 
 
@@ -40,10 +41,10 @@ class StackedDesign:
     def coefficients(self, posterior: Posterior, dtype: type) -> np.ndarray:
         """(columns, logits, draws)."""
         model = posterior.model
-        table: np.ndarray = np.zeros((self.count, len(model.categories) - 1, posterior.count), dtype)
+        table: np.ndarray = np.zeros((self.count, sum(node.logits for node in model.nodes), posterior.count), dtype)
         for index, node in enumerate(model.nodes):
             known = self._columns[node.design][: node.design.columns]
-            table[known, node.fork.logits] = node.parameters.table(posterior.positions(index)).transpose(1, 2, 0)
+            table[known, _logits(node)] = node.parameters.table(posterior.positions(index)).transpose(1, 2, 0)
         for columns, level in self._new_levels:
             # Seeded by its name, so that it is the same level in every question.
             digest = hashlib.sha256(json.dumps([posterior.seed, columns, level]).encode()).digest()
@@ -51,5 +52,9 @@ class StackedDesign:
             for index, node in enumerate(model.nodes):
                 for group in (group for group in node.design.groups if group.columns == columns):
                     own = self._columns[node.design][self._new[node.design][columns, level]]
-                    table[own, node.fork.logits] = node.new_level(group, posterior.scales(index), rng)
+                    table[own, _logits(node)] = node.new_level(group, posterior.scales(index), rng)
         return table
+
+
+def _logits(node: NodeModel) -> slice:
+    return slice(node.fork.first_logit, node.fork.first_logit + node.logits)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from polytomy.data.choices.tasks import slots
 from polytomy.data.table import Table
 from polytomy.model.model import Model
 from polytomy.parallel import spans
@@ -40,7 +41,8 @@ class Cells:
         """Some cells and their counts (categories, cells): few enough for the design and `width` more columns."""
         model, cells, size = self._model, self._cells, len(self._model.categories)
         outcomes, places = model.outcomes(cells.source), cells.place[self._members]
-        for span in spans(len(cells), _CHUNK_ELEMENTS // max(model.design.fixed.dense_count + 8 + width, size)):
+        row_size = (model.design.fixed.dense_count + 8 + width) * slots(cells.source)
+        for span in spans(len(cells), _CHUNK_ELEMENTS // max(row_size, size)):
             inside = slice(*np.searchsorted(places, [span.start, span.stop]))
             members, shape = self._members[inside], (size, span.stop - span.start)
             counts = crosstab(outcomes[members], places[inside] - span.start, self._weights[members], shape)

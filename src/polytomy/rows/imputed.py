@@ -8,7 +8,7 @@ import numpy as np
 
 from polytomy.data.loading import as_file, load
 from polytomy.data.request import LABELS, Request
-from polytomy.data.table import Column, Labels, Table, as_labels, concatenate, is_missing
+from polytomy.data.table import Column, Table, as_labels, concatenate, differs, is_missing, values_of
 from polytomy.errors import PolytomyError, listing
 from polytomy.model.specification import Specification
 from polytomy.model.subset import Subset
@@ -54,6 +54,12 @@ def load_copies(data: Any, request: Request, imputations: str | None) -> list[Ta
             raise PolytomyError(
                 f"The copies differ in length: copy {first_name} has {len(first):,} rows, and copy {name} has "
                 f"{len(own):,}. {_IN_ORDER}"
+            )
+        if odd := [
+            key for key, column in own.columns.items() if values_of(column).shape != values_of(first[key]).shape
+        ]:
+            raise PolytomyError(
+                f"Copies {first_name} and {name} differ in their options, or in whether {odd[-1]!r} varies."
             )
     tables = [replace(first, notes=notes), *(own for _, own in others)]
     whole = concatenate(tables)
@@ -131,12 +137,6 @@ def _check_count(count: int, source: str) -> None:
 
 def _gaps(table: Table) -> int:
     return sum(int(is_missing(column).sum()) for column in table.columns.values())
-
-
-def differs(one: Column, other: Column) -> np.ndarray:
-    if isinstance(one, Labels) or isinstance(other, Labels):
-        return as_labels(one).codes != as_labels(other).codes_in(as_labels(one).levels)
-    return (one != other) & ~(np.isnan(one) & np.isnan(other))
 
 
 def check_one_design(copies: Sequence[Table], columns: Iterable[str], subset: Subset | None) -> None:

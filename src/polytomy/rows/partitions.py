@@ -53,6 +53,8 @@ class Partitions[Held]:
 
 def load_partitions(data: Any, request: Request) -> tuple[Partitions[Table], Table]:
     """The typed rows, and a table with the same columns and origin, which may be empty."""
+    if request.tasks:
+        refuse_with_dask(data, "choices", "a task's rows may span partitions")
     if is_dask(data):
         from polytomy.rows.distributed import load_frame
 

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from polytomy.data.choices.tasks import is_attribute, pairs
 from polytomy.data.labels import label_text
-from polytomy.data.table import Column, Labels, Marginal, Table, as_labels, shown
+from polytomy.data.table import Column, Labels, Marginal, Table, as_labels, shown, values_of
 from polytomy.errors import PolytomyError, listing
 from polytomy.rows.derived import FEW, Derived, find_derived
 
@@ -33,9 +34,12 @@ class Patterns:
     def find(cls, table: Table, weights: np.ndarray, marginal: Marginal) -> Patterns:
         """`table` holds the predictors, on all the fitted rows or on the `witnesses` of them."""
         numeric = [name for name, column in table.columns.items() if not isinstance(column, Labels)]
-        values = {name: found for name in numeric if (found := _few_values(np.asarray(table[name])))}
+        commonest = {name: _commonest(name, marginal) for name in table.columns if name not in numeric}
+        values = {name: found for name in numeric if (found := _few_values(np.ravel(table[name])))}
         quartiles = {name: _quartiles(name, marginal) for name in numeric}
         some = table.take(_some(len(table), _WITNESSES))
+        derived = find_derived(pairs(some.take(slice(500))).take(slice(500)))
+        some = some.select(name for name, column in some.columns.items() if not is_attribute(column))
         implied: dict[str, dict[str, dict[str, Any]]] = {}
         for name, candidates in _candidates(some, values).items():
             labels = as_labels(table[name])
@@ -47,8 +51,7 @@ class Patterns:
                 implied.setdefault(name, {}).setdefault(
                     other, dict.fromkeys(map(label_text, siblings[name]), siblings[other][0])
                 )
-        commonest = {name: _commonest(name, marginal) for name in table.columns if name not in numeric}
-        return cls(values, quartiles, implied, find_derived(some.take(slice(500))), commonest)
+        return cls(values, quartiles, implied, derived, commonest)
 
     def shareable(self, observations: int) -> Patterns:
         """For a file with no rows, which must not give away each person's values under their id."""
@@ -118,10 +121,6 @@ def _quartiles(name: str, marginal: Marginal) -> list[float]:
     return [round(end, 2 - int(np.floor(np.log10(min(ends[1] - ends[0], 10 * abs(end) or 1))))) for end in ends]
 
 
-def _numbers(column: Column) -> np.ndarray:
-    return column.codes if isinstance(column, Labels) else column
-
-
 def _commonest(name: str, marginal: Marginal) -> str:
     table, weights = marginal([name])
     labels = as_labels(table[name])
@@ -131,7 +130,7 @@ def _commonest(name: str, marginal: Marginal) -> str:
 def _candidates(some: Table, values: dict[str, list[float]]) -> dict[str, list[str]]:
     """For each categorical or two-valued predictor, the others that are nearly constant within its levels here."""
     names, found = np.array(list(some.columns), object), {}
-    matrix = np.array([_numbers(column) for column in some.columns.values()], float).reshape(len(names), len(some))
+    matrix = np.array([values_of(column) for column in some.columns.values()], float).reshape(len(names), len(some))
     varied = matrix != np.median(matrix, axis=1, keepdims=True)
     for place, (name, column) in enumerate(some.columns.items()):
         if isinstance(column, Labels) or len(values.get(name, ())) == 2:
@@ -147,7 +146,7 @@ def _candidates(some: Table, values: dict[str, list[float]]) -> dict[str, list[s
 
 def _mapping(labels: Labels, other: Column, weights: np.ndarray) -> dict[str, Any]:
     """The other column's one value at each level, but for a few miscoded rows. Empty if chance could explain it."""
-    kinds = pd.factorize(_numbers(other))[0]
+    kinds = pd.factorize(values_of(other))[0]
     _, first, pair = np.unique(labels.codes * np.int64(len(kinds)) + kinds, return_index=True, return_inverse=True)
     mass, totals = np.bincount(pair, weights), np.bincount(kinds, weights)
     order = np.argsort(-mass, kind="stable")
@@ -167,7 +166,7 @@ def _indicator_sets(some: Table, values: dict[str, list[float]]) -> list[dict[st
         if isinstance(own, Labels) and own.levels == ("False", "True")
     }
     names = [name for name in some.columns if name in ends]
-    on = np.array([_numbers(some[name]) for name in names], np.float32).reshape(len(names), len(some))
+    on = np.array([values_of(some[name]) for name in names], np.float32).reshape(len(names), len(some))
     together, sets = on @ on.T, list[list[int]]()
     counts = together.diagonal()
     for place in np.argsort(-counts, kind="stable").tolist():

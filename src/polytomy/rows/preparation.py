@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from polytomy.data.choices.tasks import by_option
 from polytomy.data.frames import is_dask
 from polytomy.data.table import Labels, Marginal, Note, Order, Table, concatenate
 from polytomy.model.model import Model
@@ -62,6 +63,8 @@ def prepare(specification: Specification, data: Any) -> Prepared:
     labelled = [name for name in formula.variables if isinstance(example[name], Labels) or name in formula.categorical]
     coded = {name for factor in formula.factors if factor.coding == "C" for name in factor.variables}
     marginal = samples.marginal(Sample.stacked, Sketch.keys(formula, labelled), frozenset([*coded, *formula.grouping]))
+    if specification.choices:
+        marginal = by_option(marginal, specification.choices.option_column)
     screen(formula, specification.recoding, marginal, dropped.missing)
     order = example.origin.orders.get(formula.outcome) if example.origin else None
     order = "listed" if formula.count_columns else order

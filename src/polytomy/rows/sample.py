@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from polytomy.data.choices.tasks import is_attribute, pairs, slots
 from polytomy.data.table import Column, Table, concatenate
 from polytomy.model.model import Model
 from polytomy.model.regression import Regression
@@ -38,6 +39,8 @@ class Sample:
         return stack([own.table for own in self.by_copy()], self.weights)
 
     def marginal(self, names: Sequence[str]) -> tuple[Table, np.ndarray]:
+        if any(is_attribute(self.table[name]) for name in names):
+            return pairs(self.table.select(names)), self.weights.repeat(slots(self.table))
         return self.table, self.weights
 
     @property

@@ -24,16 +24,16 @@ class Dropped:
 
     def notes(self, specification: Specification) -> list[str]:
         """Raises if no row is left."""
-        notes, formula = [], specification.formula
+        notes, formula, row = [], specification.formula, "task" if specification.choices else "row"
         if self.outside and specification.survey:
-            notes.append(f"Left out {plural(self.outside, 'row')} outside the subset {specification.survey.subset!r}.")
+            notes.append(f"Left out {plural(self.outside, row)} outside the subset {specification.survey.subset!r}.")
         if self.incomplete:
             names = [name for name in (formula.outcome, *formula.variables) if self.missing[name]]
             missing = ", ".join(f"{name!r} in {self.missing[name]:,}" for name in names)
-            notes.append(f"Dropped {self.incomplete:,} of {plural(self.rows, 'row')} with missing values: {missing}.")
+            notes.append(f"Dropped {self.incomplete:,} of {plural(self.rows, row)} with missing values: {missing}.")
         if self.weightless:
             weight = "every count" if formula.count_columns else repr(specification.weights)
-            notes.append(f"Left out {plural(self.weightless, 'row')} where {weight} is zero.")
+            notes.append(f"Left out {plural(self.weightless, row)} where {weight} is zero.")
         if self.rows == self.outside + self.incomplete + self.weightless:
             raise PolytomyError(f"There are no usable rows to fit. {' '.join(notes) or 'The data has no rows.'}")
         return notes
@@ -56,7 +56,7 @@ def weights_in(table: Table, name: str, role: str, whole: bool = False) -> np.nd
 def select_rows(specification: Specification, table: Table) -> tuple[Sample, Dropped]:
     """The sample may be empty."""
     formula, survey = specification.formula, specification.survey
-    names = [*([] if formula.count_columns else [formula.outcome]), *formula.variables]
+    names = [*([] if formula.count_columns else [formula.outcome]), *specification.predictors]
     members = specification.subset.members(table) if specification.subset else np.ones(len(table), bool)
     complete, missing = members.copy(), Counter[str]()
     for name in names:

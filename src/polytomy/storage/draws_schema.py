@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from polytomy.engine.parameters import Parameters
-from polytomy.model.coefficients import scale_names, scale_units
+from polytomy.engine.priors.correlated import Correlated
 from polytomy.model.design.columns import Columns
+from polytomy.model.design.matrix import Group
 from polytomy.model.model import Model
 from polytomy.model.node_model import NodeModel
+from polytomy.model.scales import group_scales, in_formula_columns, scale_names, scale_units
 from polytomy.posterior.posterior import Posterior
 
 Arrays = dict[str, np.ndarray]
@@ -33,7 +35,13 @@ def describe_draws(posterior: Posterior) -> tuple[list[dict[str, Any]], Arrays]:
             shared = node.parameters.shared[span][: columns.count].tolist()
             blocks.append({"by": by, "terms": columns.names, "basis": basis, "shared": shared})
             values.append(draws[..., node.parameters.span(span)])
-        sds = [{"term": name, "unit": unit} for name, unit in zip(scale_names(node), scale_units(node).tolist())]
+        names = scale_names(node)
+        for group, block, own in group_scales(node):
+            if isinstance(block, Correlated):
+                names[own] = [
+                    f"root({group.name})[{row}, {column}]" for row, column in zip(*np.tril_indices(block.columns))
+                ]
+        sds = [{"term": name, "unit": unit} for name, unit in zip(names, scale_units(node).tolist())]
         nodes.append({"blocks": blocks, "sds": sds})
         values.append(draws[..., node.parameters.size :])
     return nodes, {"draws": np.concatenate(values, axis=2)} | {name: own.to_raw for own, name in bases.items()}
@@ -54,9 +62,22 @@ def read_draws(model: Model, nodes: list[dict[str, Any]], arrays: Arrays) -> lis
                 values, saved, arrays[block["basis"]], ours, columns.to_raw
             )
         scales, rest = np.split(rest, [len(units)], axis=2)
-        draws[..., node.parameters.size :] = scales * (units / scale_units(node))
+        scales = scales * (units / scale_units(node))
+        bases = {tuple(block["by"]): arrays[block["basis"]] for block in plain["blocks"]}
+        for group, prior, own in group_scales(node):
+            if isinstance(prior, Correlated):
+                scales[..., own] = _rebased_factors(scales[..., own], prior, group, bases[group.columns])
+        draws[..., node.parameters.size :] = scales
         found.append(draws)
     return found
+
+
+def _rebased_factors(values: np.ndarray, prior: Correlated, group: Group, basis: np.ndarray) -> np.ndarray:
+    if np.allclose(basis, group.varying.to_raw, rtol=1e-12, atol=0):
+        return values
+    conversion = in_formula_columns(group, np.linalg.solve(group.varying.to_raw, basis))
+    factors = conversion @ prior.factors(values.reshape(-1, values.shape[2]))
+    return prior.scales_of(factors @ factors.mT).reshape(values.shape)
 
 
 def _rebased(

@@ -9,7 +9,7 @@ from polytomy.checks.observations import Observations
 from polytomy.errors import require
 from polytomy.fitting.result import Fitted
 from polytomy.model import limits
-from polytomy.model.coefficients import Part, Wanted
+from polytomy.model.coefficients import SPREADS, Part, Wanted
 from polytomy.posterior.coefficients import tree_parts
 from polytomy.posterior.posterior import Posterior
 
@@ -26,8 +26,9 @@ def labelled_posterior(posterior: Posterior) -> Labelled:
     shape, parts = posterior.shape, tree_parts(posterior, Wanted())
     labelled = Labelled({}, {"chain": np.arange(shape[0]), "draw": np.arange(shape[1])})
     for name, dimensions, own in (
-        ("coefficient", ("contrast", "term"), [part for part in parts if part.kind != "scale"]),
+        ("coefficient", ("contrast", "term"), [part for part in parts if part.kind not in SPREADS]),
         ("sd", ("node", "scale"), [part for part in parts if part.kind == "scale"]),
+        ("correlation", ("node", "pair"), [part for part in parts if part.kind == "correlation"]),
     ):
         if not own:
             continue
@@ -43,7 +44,7 @@ def labelled_posterior(posterior: Posterior) -> Labelled:
 
 def _axes(parts: list[Part], down: str, across: str) -> dict[str, list[str]]:
     """Two, where every contrast has the same terms. Otherwise one, whose labels name both."""
-    heads = [part.outcome if part.kind == "scale" else f"{part.outcome} vs {part.versus}" for part in parts]
+    heads = [part.outcome if part.kind in SPREADS else f"{part.outcome} vs {part.versus}" for part in parts]
     pairs = [(head, term) for head, part in zip(heads, parts) for term in part.terms]
     rows, terms = list(dict.fromkeys(heads)), [term for head, term in pairs if head == heads[0]]
     if pairs == list(product(rows, terms)):

@@ -7,6 +7,7 @@ import json
 from dataclasses import replace
 from typing import Any
 
+from polytomy.data.choices.form import Choices
 from polytomy.data.recoding import Recoding
 from polytomy.model.design.coding import Coding
 from polytomy.model.design.matrix import Learned
@@ -53,6 +54,7 @@ def describe_model(model: Model) -> Plain:
             "percent": list(given.percent),
         },
         "prior": {name: getattr(given.prior, name) for name in _PRIOR},
+        "choices": given.choices and vars(given.choices) | {"attributes": given.attributes},
         "counts": given.counts,
         "imputations": given.imputations,
         "survey": survey and {name: getattr(survey, name) for name in (*_SURVEY, *_REPLICATES)},
@@ -66,6 +68,8 @@ def read_model(plain: Plain) -> Model:
         plain["reading"],
         plain["learned"],
     )
+    choices = dict(plain.get("choices") or {})
+    attributes = tuple(choices.pop("attributes", ()))
     specification = Specification(
         formula,
         Prior(**plain["prior"]),
@@ -78,6 +82,8 @@ def read_model(plain: Plain) -> Model:
         titles=reading["titles"],
         percent=reading["percent"],
         imputations=plain["imputations"],
+        choices=Choices(**choices) if choices else None,
+        attributes=attributes,
     )
     learned = Learned(
         dict(zip(formula.factors, map(_read_coding, found["factors"]), strict=True)),
@@ -111,6 +117,7 @@ def describe_formula(formula: Formula) -> Plain:
         "terms": numbered(formula.terms),
         "each": numbered(formula.each),
         "independent_groups": [{"by": group.columns, "terms": numbered(group.terms)} for group in formula.groups],
+        "correlated": [group.columns for group in formula.groups if group.correlated],
     }
 
 
@@ -129,7 +136,10 @@ def _read_formula(plain: Plain) -> Formula:
     def terms(numbered: list[list[int]]) -> tuple[Term, ...]:
         return tuple(tuple(factors[number] for number in term) for term in numbered)
 
-    groups = tuple(GroupTerm(terms(own["terms"]), tuple(own["by"])) for own in plain["independent_groups"])
+    groups = tuple(
+        GroupTerm(terms(own["terms"]), tuple(own["by"]), own["by"] in plain.get("correlated", ()))
+        for own in plain["independent_groups"]
+    )
     formula = Formula(plain["text"], plain["outcome"], terms(plain["terms"]), groups, terms(plain["each"]))
     return replace(formula, count_columns=tuple(plain["count_columns"]))
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from polytomy.data.table import Column, Labels, Origin, Table
+from polytomy.data.table import Column, Labels, Origin, Table, values_of
 from polytomy.fitting.result import Adjustment, Fitted, Record
 from polytomy.posterior.posterior import Posterior
 from polytomy.rows.derived import Derived
@@ -90,19 +90,15 @@ def read(contents: Contents) -> Fitted:
 def describe_rows(sample: Sample) -> Contents:
     arrays, columns = {"weights": sample.weights} | sample.design.arrays, []
     for number, (name, column) in enumerate(sample.table.columns.items()):
-        arrays[f"column{number}"] = _values(column)
+        arrays[f"column{number}"] = values_of(column)
         if sample.imputed and name in sample.imputed[0]:
-            arrays[f"imputed{number}"] = np.stack([_values(own[name]) for own in sample.imputed])
+            arrays[f"imputed{number}"] = np.stack([values_of(own[name]) for own in sample.imputed])
         columns.append({"name": name, "levels": column.levels if isinstance(column, Labels) else None})
     _, first, source = np.unique(sample.table.rows, return_index=True, return_inverse=True)
     index, index_arrays = stored_index.pack(sample.table.index()[first])
     arrays |= {"source": source} if len(first) < len(source) else {}
     description = {"columns": columns, "design": sample.design.name, "index": index, "copies": 1 + len(sample.imputed)}
     return Contents(description, arrays | index_arrays)
-
-
-def _values(column: Column) -> np.ndarray:
-    return column.codes if isinstance(column, Labels) else column
 
 
 def _read_rows(plain: Plain, arrays: Arrays) -> Sample:

@@ -9,10 +9,10 @@ import json
 import numpy as np
 import pandas as pd
 
-from polytomy.model.coefficients import scale_names
 from polytomy.model.formula.parser import parse_formula
 from polytomy.model.formula.terms import Formula
 from polytomy.model.model import Model
+from polytomy.model.scales import scale_names
 from polytomy.storage import stored_index
 from polytomy.storage.draws_schema import Arrays, blocks_of
 from polytomy.storage.model_schema import Plain, describe_formula, read_model

@@ -11,7 +11,8 @@ from polytomy.answers.answer import Answer
 from polytomy.answers.coefficients import coefficients
 from polytomy.data.labels import short_text
 from polytomy.fitting.result import Fitted
-from polytomy.model.coefficients import Wanted, scale_sides
+from polytomy.model.choice_node import ChoiceNode
+from polytomy.model.coefficients import SPREADS, Wanted, scale_sides
 from polytomy.model.design.columns import Columns, Piece
 from polytomy.model.formula.expressions import Factor
 from polytomy.posterior.coefficients import node_parts
@@ -51,7 +52,7 @@ def of_fit(fitted: Fitted, asked: Asked) -> Iterator[Entry]:
     model, answer = fitted.model, coefficients(fitted, asked.reference, asked.scale, levels=False)
     titles, table = {**model.titles, **asked.titles}, answer.table(asked.level, asked.interval)
     rows, references = {}, {}
-    for fixed in (node.design.fixed for node in model.nodes):
+    for fixed in (node.fixed.base if isinstance(node, ChoiceNode) else node.design.fixed for node in model.nodes):
         names = iter(fixed.names)
         for piece in fixed.pieces:
             reference, own = _rows_of(fixed, piece, titles)
@@ -65,19 +66,17 @@ def of_fit(fitted: Fitted, asked: Asked) -> Iterator[Entry]:
         first = first or next(((own.outcome, own.versus) for own in parts if own.kind == "fixed"), ("", ""))
         for part, own in zip([each for each in parts for _ in each.terms], figures):
             column = (part.outcome, part.versus) if part.kind == "fixed" else first
-            if part.kind in ("cut", "scale"):
-                row = (
-                    Row(part.outcome, "Cuts", _CUTS)
-                    if part.kind == "cut"
-                    else Row(own.term, "Standard deviations", _SDS)
-                )
+            if part.kind == "cut":
+                row = Row(part.outcome, "Cuts", _CUTS)
+            elif part.kind in SPREADS:
+                row = Row(own.term, SPREADS[part.kind], _SDS)
             else:
                 row = rows[own.term]
                 if reference := references[own.term]:
                     yield Entry(reference, column)
             if part.kind == "by cut":
                 row = Row(f"{row.label}, {part.outcome}" if row.heading else part.outcome, row.heading or row.label)
-            centre = own.median if answer.centre == "median" and part.kind != "scale" else own.mean
+            centre = own.median if answer.centre == "median" and part.kind not in SPREADS else own.mean
             yield Entry(row, column, (centre, own.sd, own.lower, own.upper))
 
 

@@ -79,29 +79,27 @@ def _along(fitted: Fitted, asked: Asked) -> _Along:
     table = found[["outcome", "mean", "lower", "upper"]].assign(
         group=key_labels(keys, groups), row=key_labels(keys, names)
     )
-    title = (
-        f"Probability of {model.quoted(model.outcome)}{' by ' * bool(names)}{' and '.join(map(model.quoted, names))}"
-    )
+    title = f"Probability of {model.subject}{' by ' * bool(names)}{' and '.join(map(model.quoted, names))}"
     caption = [*held_note(held), *range_notes(model, make_grid(model, values | held)), *audience.notes]
-    return _Along(
-        table.assign(x=keys[variable]) if values else table, is_continuous, bool(held), audience, title, caption
-    )
+    is_held = bool(held) or any(model.source(name) != name for name in values)  # the option may not have been on offer
+    return _Along(table.assign(x=keys[variable]) if values else table, is_continuous, is_held, audience, title, caption)
 
 
 def _values(fitted: Fitted, variable: str, within: object) -> tuple[dict[str, Any], bool]:
     """Where to draw a predictor, and whether it has values between those."""
-    known = fitted.model.variables[predictor_name(fitted.model, variable, "The picture")]
+    source = fitted.model.source(predictor_name(fitted.model, variable, "The picture"))
+    known = fitted.model.variables[source]
     if known.levels is None and known.low == known.high:
         raise PolytomyError(f"{variable!r} is {known.low:g} in every fitted row, so it has no curve.")
-    fitted.patterns.refuse_alone([variable])
-    if (separate := separate_values(fitted, variable)) is not None:
+    fitted.patterns.refuse_alone([source])
+    if (separate := separate_values(fitted, source)) is not None:
         return {variable: (known.levels or separate)[: MOST_ROWS + 1]}, False
     low, high = known.low, known.high
     if within is not None:
         low, high = map(float, np.asarray(setting(fitted.model, variable, arguments.pair("within", within), "within")))
         if low >= high:
             raise PolytomyError(f"within takes the low end and then the high one, not {within!r}.")
-    sides = [side for side in step_sides(fitted, variable) if low < side < high]
+    sides = [side for side in step_sides(fitted, source) if low < side < high]
     return {variable: np.union1d(np.linspace(low, high, _POINTS), sides)}, True
 
 

@@ -17,6 +17,7 @@ from polytomy.display.plots.observed import key_labels
 from polytomy.display.plots.shares import draw_bands, draw_bars
 from polytomy.display.text import interval_name, title_lines
 from polytomy.errors import PolytomyError
+from polytomy.model.coefficients import SPREADS
 
 Drawn = tuple[Canvas, list[str]]  # with sentences for the caption, the first of which is its key
 
@@ -61,7 +62,7 @@ def _coefficients(answer: Answer, level: float, palette: Palette, look: Look) ->
     table = _centred(answer, level)
     odds, hidden = answer.unit == "ratio", []
     kinds = pd.Series(answer.row_kinds)
-    is_drawn = (kinds != "scale") | (not odds)  # an sd is not a ratio
+    is_drawn = ~kinds.isin(SPREADS) | (not odds)  # an sd is not a ratio
     if table["term"].nunique() > MOST_ROWS and (kinds == "level").any():
         is_drawn &= kinds != "level"
         hidden = ["The single levels of group terms are left out; plot.groups() draws them."]

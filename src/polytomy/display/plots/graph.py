@@ -9,8 +9,10 @@ from polytomy.display.plots.canvas import FONT, GREY, Axes, Canvas, Figure, lite
 from polytomy.display.plots.look import PLAIN, Look
 from polytomy.display.plots.trees import draw_tree, tree_size
 from polytomy.engine.priors.base import PriorBlock
+from polytomy.engine.priors.correlated import Correlated
 from polytomy.errors import plural
 from polytomy.fitting.result import Fitted
+from polytomy.model.choice_node import ChoiceNode
 from polytomy.model.formula.terms import term_name
 from polytomy.model.model import Model
 from polytomy.model.node import Node, splits
@@ -64,7 +66,7 @@ def graph(fitted: Fitted, palette: Palette, look: Look = PLAIN) -> Figure:
         ("p", "= product along the tree" if nested else f"= {model.tree.root.family.link}(log odds)"),
         (model.outcome, "~ Categorical(p)"),
     ]
-    _plate(below, right, top, top + 2 * _ROW, plural(fitted.record.nobs, "observation"))
+    _plate(below, right, top, top + 2 * _ROW, plural(fitted.record.nobs, "task" if model.options else "observation"))
     for index, (name, rule) in enumerate(steps):
         y = top + index * _ROW
         _box(below, right, y, name, rule, observed=index == 2)
@@ -86,7 +88,7 @@ def _plates(model: Model) -> list[_Plate]:
             scale = "sd(slopes)" if block is node.slope_prior else f"sd({name})"
             learned = (scale, block.scale_description) if block.scale_description else None
             priors[name] = _stated(model, node, name) or block.description, learned
-            logits[name][rows] += 0 if node.fork.family.is_scale else node.logits
+            logits[name][rows] += 0 if node.fork.family.is_scale or model.options else node.logits
     plates = []
     for name, (prior, learned) in priors.items():
         sizes = [
@@ -109,10 +111,12 @@ def _stated(model: Model, node: NodeModel, name: str) -> str | None:
 def _blocks(node: NodeModel) -> Iterator[tuple[str, PriorBlock, str]]:
     """With how many there are: in all on a scale, and otherwise for each log odds."""
     is_scale, formula = node.fork.family.is_scale, node.design.formula
+    if isinstance(node, ChoiceNode) and () in formula.terms:
+        yield "intercept", node.fixed_priors[-1], plural(len(node.fork.branches) - 1, "coefficient")
     if block := node.intercept_prior:
         yield ("cuts", block, f"{node.logits}, in order") if is_scale else ("intercept", block, "")
     if block := node.slope_prior:
-        noun = "slope" if is_scale else "column"
+        noun = "slope" if is_scale or isinstance(node, ChoiceNode) else "column"
         sizes = {
             term_name(term): len(node.design.fixed.names_of(term)) * (node.logits if term in formula.each else 1)
             for term in formula.terms
@@ -142,6 +146,8 @@ def _caption(model: Model, copies: int) -> list[str]:
         caption.append("Each split has its own parameters.")
         if prior.symmetric and not tree.scales:
             caption.append("Intercepts are shifted so that all categories start equally likely.")
+    if any(isinstance(block, Correlated) for node in model.nodes for block in node.group_priors):
+        caption.append("Every correlation among a group's effects has a uniform prior.")
     if prior.terms:
         caption.append(f"On the data's own scale, {'; '.join(prior.term_lines())}.")
     if copies > 1:

@@ -58,5 +58,5 @@ def groups(
         *([f"{most} of the {len(sizes):,} groups are drawn, of all sizes."] if len(sizes) > most else []),
     ]
     return canvas.finish(
-        f"Probability of {model.quoted(model.outcome)} in each {model.quoted(name)}", caption, fitted.record.converged
+        f"Probability of {model.subject} in each {model.quoted(name)}", caption, fitted.record.converged
     )

@@ -32,7 +32,7 @@ from polytomy.display.text import title_lines
 from polytomy.engine.diagnostics import diagnose, within_copies
 from polytomy.errors import PolytomyError, suggestion
 from polytomy.fitting.result import Fitted
-from polytomy.model.coefficients import SCALES
+from polytomy.model.coefficients import SCALES, SPREADS
 from polytomy.rows.counting import crosstab
 
 _MOST_CONTRASTS, _RANK_BINS, _MOST_STEPS = 12, 10, 1000
@@ -96,7 +96,7 @@ def posterior(
     for number, line in enumerate(lines):
         axes = canvas.axes[number * columns : (number + 1) * columns]
         for own, (index, key) in zip(axes, line.iterrows()):
-            ratio = scale == "odds" and key["kind"] != "scale"
+            ratio = scale == "odds" and key["kind"] not in SPREADS
             _draw_density(own, draws[index].reshape(1, -1), palette.style(key["outcome"]).color, point, level, ratio)
             if np.isfinite(key["truth"]):
                 own.axvline(key["truth"], 0, 0.8, color=ALARM, linewidth=1.2, linestyle="--")

@@ -34,6 +34,7 @@ def regions(
     look: Look = PLAIN,
 ) -> Figure:
     model, draws = fitted.model, arguments.whole_number("draws", draws, 0, 100)
+    model.refuse_choices("regions", "Use plot.curves().")
     across, up = _axis(model, x), _axis(model, y)
     if x == y:
         raise PolytomyError(f"regions needs two different predictors, not {x!r} twice.")

@@ -21,7 +21,7 @@ from polytomy.engine.devices import Array, to_host
 from polytomy.engine.families.base import SAFE_LOG_ODDS, Family, Likelihood
 from polytomy.engine.matrices import Matrix, block_information, largest_sizes, linear_predictors
 from polytomy.engine.parameters import Parameters
-from polytomy.engine.stores import Store
+from polytomy.engine.stores import Kernel, Store
 from polytomy.parallel import spans
 
 _WORTH_LOOKING = 20_000  # elements
@@ -78,7 +78,7 @@ class SoftmaxShares:
         return (is_own * totals[..., None] - expected).transpose(1, 2, 0)
 
 
-class _Pass(NamedTuple):
+class Pass(NamedTuple):
     """What one pass over the rows computes, and how."""
 
     logits: int
@@ -87,61 +87,6 @@ class _Pass(NamedTuple):
     value: bool
     gradient: bool
     levels: int  # how many to give a value for, or zero for one value in all
-
-
-class SoftmaxLikelihood(Likelihood):
-    def __init__(self, store: Store, parameters: Parameters, dtype: type, xp: ModuleType = np) -> None:
-        self.store, self.parameters, self.dtype, self.xp = store, parameters, dtype, xp
-        zeros = xp.zeros((parameters.columns, parameters.logits))
-        observed, reaches, self.rows = store.total(_statistics, np.inf, zeros)
-        self.observed, self.cost = observed.ravel(), self.rows * parameters.logits
-        self._reach = xp.stack(reaches).max(axis=0).astype(dtype)
-        self._batch = max((CACHE_ELEMENTS if xp is np else GPU_ELEMENTS) // max(self.cost, 1), 64)
-
-    def __call__(
-        self, position: Array, value: bool = True, gradient: bool = True, by_level: np.ndarray | None = None
-    ) -> tuple[Array, Array]:
-        if self.xp is not np and isinstance(position, np.ndarray):
-            found = self(self.xp.asarray(position), value, gradient)
-            return to_host(found[0]) if value else None, to_host(found[1]) if gradient else None
-        # Both halves see the same rounded position: their difference is far smaller than either.
-        position, parameters = (position / _UNIT).astype(self.dtype), self.parameters
-        batches = [self._arrange(position[span]) for span in spans(len(position), self._batch)]
-        # On a card, looking would make the host wait for it.
-        safe = self.xp is np and all(_UNIT * (self._reach @ abs(own)).max() < SAFE_LOG_ODDS for own in batches)
-        levels = 0 if by_level is None else parameters.levels
-        wanted = _Pass(parameters.logits, safe, FAST_BASE_TWO, value, gradient, levels)
-        parts = self.store.total(_normalisers, len(position) * self.cost, batches, wanted)
-        normalisers, expected = _join(parts[: len(batches)]), parts[len(batches) :]
-        if by_level is not None:
-            linear = parameters.summed_by_level(position * self.observed)
-            np.multiply(_UNIT, linear - normalisers, out=by_level)
-            normalisers = normalisers.sum(axis=1)
-        return (
-            _UNIT * (position @ self.observed - normalisers) if value else None,
-            self.observed - _join([part.reshape(parameters.size, -1).T for part in expected]) if gradient else None,
-        )
-
-    def rounded(self, position: np.ndarray) -> np.ndarray:
-        """The position at which a call really evaluates."""
-        return (position / _UNIT).astype(self.dtype).astype(float) * _UNIT
-
-    def curvature(self, position: np.ndarray) -> Curvature:
-        """Averaged over the chains."""
-        parameters, batch = self.parameters, self._arrange(self.xp.asarray(position))
-        work = self.cost * (len(position) + parameters.leading)
-        shape = parameters.logits, parameters.leading_columns, parameters.width
-        top, diagonal = map(to_host, self.store.total(_information, work, batch, *shape))
-        return Curvature(top[:, : len(top)], np.ascontiguousarray(top[:, len(top) :].T), diagonal)
-
-    def curvatures(self, position: np.ndarray) -> np.ndarray:
-        """For each chain apart, (chains, parameters, parameters), on dense blocks."""
-        work = self.rows * position.size
-        return self.store.total(_informations, work, self._arrange(position), self.parameters.logits)[0]
-
-    def _arrange(self, position: Array) -> Array:
-        """(chains, parameters) to the kernels' (columns, logits * chains)."""
-        return position.T.reshape(self.parameters.columns, -1)
 
 
 def _join(parts: list[Array] | tuple[Array, ...]) -> Array:
@@ -176,7 +121,7 @@ def exponentiate(
     return total, baseline, shift
 
 
-def _normalisers(blocks: list[Block], batches: list[Array], wanted: _Pass) -> tuple[Array, ...]:
+def _normalisers(blocks: list[Block], batches: list[Array], wanted: Pass) -> tuple[Array, ...]:
     """Each batch's log normalisers, summed to (chains,) or (chains, levels), and its expected statistics.
 
     Those and the batch are (columns, logits * chains). A part that is not asked for comes back as zero.
@@ -281,3 +226,61 @@ def indicator_covariances(shares: Array) -> Array:
     for branch, mean in enumerate(shares.mean(axis=1)):
         covariances[branch, branch] += mean
     return covariances
+
+
+class SoftmaxLikelihood(Likelihood):
+    passes: tuple[Kernel, Kernel, Kernel] = (_statistics, _normalisers, _information)
+
+    def __init__(self, store: Store, parameters: Parameters, dtype: type, xp: ModuleType = np) -> None:
+        self.store, self.parameters, self.dtype, self.xp = store, parameters, dtype, xp
+        self._statistics, self._normalisers, self._information = self.passes
+        zeros = xp.zeros((parameters.columns, parameters.logits))
+        observed, reaches, self.rows = store.total(self._statistics, np.inf, zeros)
+        self.observed, self.cost = observed.ravel(), self.rows * parameters.logits
+        self._reach = xp.stack(reaches).max(axis=0).astype(dtype)
+        self._batch = max((CACHE_ELEMENTS if xp is np else GPU_ELEMENTS) // max(self.cost, 1), 64)
+
+    def __call__(
+        self, position: Array, value: bool = True, gradient: bool = True, by_level: np.ndarray | None = None
+    ) -> tuple[Array, Array]:
+        if self.xp is not np and isinstance(position, np.ndarray):
+            found = self(self.xp.asarray(position), value, gradient)
+            return to_host(found[0]) if value else None, to_host(found[1]) if gradient else None
+        # Both halves see the same rounded position: their difference is far smaller than either.
+        position, parameters = (position / _UNIT).astype(self.dtype), self.parameters
+        batches = [self._arrange(position[span]) for span in spans(len(position), self._batch)]
+        # On a card, looking would make the host wait for it.
+        safe = self.xp is np and all(_UNIT * (self._reach @ abs(own)).max() < SAFE_LOG_ODDS for own in batches)
+        levels = 0 if by_level is None else parameters.levels
+        wanted = Pass(parameters.logits, safe, FAST_BASE_TWO, value, gradient, levels)
+        parts = self.store.total(self._normalisers, len(position) * self.cost, batches, wanted)
+        normalisers, expected = _join(parts[: len(batches)]), parts[len(batches) :]
+        if by_level is not None:
+            linear = parameters.summed_by_level(position * self.observed)
+            np.multiply(_UNIT, linear - normalisers, out=by_level)
+            normalisers = normalisers.sum(axis=1)
+        return (
+            _UNIT * (position @ self.observed - normalisers) if value else None,
+            self.observed - _join([part.reshape(parameters.size, -1).T for part in expected]) if gradient else None,
+        )
+
+    def rounded(self, position: np.ndarray) -> np.ndarray:
+        """The position at which a call really evaluates."""
+        return (position / _UNIT).astype(self.dtype).astype(float) * _UNIT
+
+    def curvature(self, position: np.ndarray) -> Curvature:
+        """Averaged over the chains."""
+        parameters, batch = self.parameters, self._arrange(self.xp.asarray(position))
+        work = self.cost * (len(position) + parameters.leading)
+        shape = parameters.logits, parameters.leading_columns, parameters.width
+        top, diagonal = map(to_host, self.store.total(self._information, work, batch, *shape))
+        return Curvature(top[:, : len(top)], np.ascontiguousarray(top[:, len(top) :].T), diagonal)
+
+    def curvatures(self, position: np.ndarray) -> np.ndarray:
+        """For each chain apart, (chains, parameters, parameters), on dense blocks."""
+        work = self.rows * position.size
+        return self.store.total(_informations, work, self._arrange(position), self.parameters.logits)[0]
+
+    def _arrange(self, position: Array) -> Array:
+        """(chains, parameters) to the kernels' (columns, logits * chains)."""
+        return position.T.reshape(self.parameters.columns, -1)

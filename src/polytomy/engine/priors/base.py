@@ -34,6 +34,7 @@ class PriorBlock(ABC):
     sets: int  # such as the levels of a factor
     mean: np.ndarray  # (width,), of every set
     pieces: np.ndarray  # (pieces, width, width): a set's precision is their sum, times `weights`
+    unit_precision: np.ndarray  # (width, width), of a block that learns its scales, where they are one
     typical_scales = np.empty(0)
     description: str
     scale_description = ""
@@ -56,6 +57,21 @@ class PriorBlock(ABC):
     def update(self, deviations: np.ndarray, scales: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """A Markov step of the scales, given the sets' deviations from their mean (chains, sets, width)."""
         return scales
+
+    def roots(self, scales: np.ndarray) -> np.ndarray:
+        """(chains, width, width): a set is this times one that has `unit_precision`."""
+        raise NotImplementedError
+
+    def free(self, scales: np.ndarray) -> np.ndarray:
+        """As many coordinates, on the whole line."""
+        return np.log(scales)
+
+    def from_free(self, free: np.ndarray) -> np.ndarray:
+        return np.exp(free)
+
+    def free_density(self, scales: np.ndarray, slope: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The scales' own log prior over those, and its gradient plus that of a function with this slope in `roots`."""
+        raise NotImplementedError
 
     def stated_density(self, deviations: np.ndarray, scales: np.ndarray) -> np.ndarray:
         """The log density (chains,) of what the user stated, as against a distribution that the model learns."""

@@ -30,6 +30,7 @@ class State(NamedTuple):
     position: Array  # (chains, parameters): the coefficients themselves
     remainder: Array = None  # (chains,): any random part of the density, which has no gradient
     by_level: Array = None  # (chains, levels): the density's terms, where they are wanted
+    slope: Array = None  # (chains, parameters): the gradient with respect to `position`, where it is kept
 
     def where(self, chosen: Array, other: State) -> State:
         """This state for the chosen chains, and the other for the rest."""

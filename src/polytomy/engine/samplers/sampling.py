@@ -7,8 +7,10 @@ import numpy as np
 
 from polytomy.engine.blocks import USUAL_CHAINS
 from polytomy.engine.diagnostics import RHAT_LIMIT, Diagnostics
+from polytomy.engine.priors.correlated import Correlated
 from polytomy.engine.samplers.base import Run, Sampler, Tick
 from polytomy.engine.samplers.fixed_scales import FixedScalesSampler
+from polytomy.engine.samplers.interweaving import InterweavingSampler
 from polytomy.engine.samplers.learned_scales import LearnedScalesSampler
 from polytomy.engine.samplers.levelwise import LevelwiseSampler, suits
 from polytomy.engine.tall.route import cheapest
@@ -40,6 +42,8 @@ def brief_shape(draws: int, most_chains: int, copies: int) -> tuple[int, int]:
 
 def start(target: Target, draws: int, seed: np.random.SeedSequence, tick: Tick) -> Sampler:
     rng = np.random.Generator(np.random.SFC64(seed))
+    if any(isinstance(block, Correlated) for block in target.prior.blocks):
+        return InterweavingSampler(target, rng, tick)
     target = cheapest(target, draws, rng)
     if not len(target.prior.typical_scales):
         return FixedScalesSampler(target, rng, tick)

@@ -63,7 +63,7 @@ class _Guided(Likelihood):
 def cheapest(target: Target, draws: int, rng: np.random.Generator) -> Target:
     """The same posterior, through an expansion if that costs less for this many draws."""
     exact, prior = target.likelihood.row_pass, target.prior.typical
-    if not isinstance(exact, SoftmaxLikelihood) or exact.xp is not np or exact.parameters.columns > _MOST_COLUMNS:
+    if type(exact) is not SoftmaxLikelihood or exact.xp is not np or exact.parameters.columns > _MOST_COLUMNS:
         return target
     size = _ROWS_A_PARAMETER * exact.parameters.size
     if exact.rows < max(LEAST_ROWS, 4 * size):

@@ -53,6 +53,7 @@ class Columns:
         symmetric: bool,
         form: str = "sampled",
         each: Sequence[Term] = (),
+        intercept_first: bool = True,
     ) -> None:
         self.factors, self.codings, self.symmetric, self.form = factors, codings, symmetric, form
         number = {factor: index for index, factor in enumerate(factors)}
@@ -60,7 +61,7 @@ class Columns:
         self.count = 0
         self.pieces: list[Piece] = []
         # Terms that differ by cut come first, so that centring them can bring in none that the cuts share.
-        first = [term for term in terms if not term or term in each]
+        first = [term for term in terms if (intercept_first and not term) or term in each]
         for by_cut, own in ((True, first), (False, [term for term in terms if term not in first])):
             pieces = [(term, piece) for term in own for piece in self._claim(tuple(number[factor] for factor in term))]
             self.pieces += [replace(self._standardisable(piece), by_cut=by_cut, term=term) for term, piece in pieces]
@@ -129,6 +130,20 @@ class Columns:
     @cached_property
     def to_standardized(self) -> np.ndarray:
         return self.conversion("standardized")
+
+    @property
+    def scale_of(self) -> np.ndarray:
+        """Which sd each column has, in a group term whose effects are independent."""
+        return np.repeat(np.arange(len(self.pieces)), list(map(self.width, self.pieces)))
+
+    @property
+    def scale_names(self) -> list[str]:
+        return list(map(self.piece_name, self.pieces))
+
+    @property
+    def formula_columns(self) -> np.ndarray:
+        """One place for each column as the formula reads, which in a choice model may have several."""
+        return np.arange(self.count)
 
     def units(self, conversion: np.ndarray) -> np.ndarray:
         """For each piece, the factor by which a conversion multiplies its sd, where one number can say that."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +15,10 @@ from polytomy.model.design.coding import Coding, learn_codings
 from polytomy.model.design.columns import Columns
 from polytomy.model.formula.evaluation import Evaluator
 from polytomy.model.formula.expressions import Factor
-from polytomy.model.formula.terms import Formula
+from polytomy.model.formula.terms import Formula, Term
 from polytomy.model.prior import Prior
 
+Coded = tuple[Sequence[Factor], Sequence[Coding], bool]  # and whether the prior is symmetric
 Level = tuple[str, ...]  # one label for each of a grouping's columns
 NewLevel = tuple[tuple[str, ...], Level]  # a grouping's columns, and a level that the fit never saw
 
@@ -57,6 +59,7 @@ class Group:
     varying: Columns  # what each level has a coefficient on
     levels: list[Level]
     start: int  # its first column in the design
+    correlated: bool = False
 
     @property
     def name(self) -> str:
@@ -76,15 +79,16 @@ class Design:
         self.formula, self.learned = formula, learned
         self._widest_prior = max(sd for sd in (prior.intercept, prior.slopes) if not isinstance(sd, str))
         coded = list(learned.codings), list(learned.codings.values()), prior.symmetric
-        self.fixed = Columns(formula.terms, *coded, each=formula.each)
-        varying = [Columns(group.terms, *coded, "prior" if prior.standardize else "raw") for group in formula.groups]
+        self._stated_form = "prior" if prior.standardize else "raw"
+        self.fixed: Columns = self._columns(formula.terms, formula.each, coded, "sampled")
+        varying = [self._columns(group.terms, (), coded, self._stated_form) for group in formula.groups]
         levels = [learned.levels[group.columns] for group in formula.groups]
         sizes = [columns.count * len(own) for columns, own in zip(varying, levels)]
         # The largest factor goes last, where the engine eliminates it level by level.
         order = sorted(range(len(sizes)), key=sizes.__getitem__)
         starts = dict(zip(order, np.cumsum([self.fixed.count, *sorted(sizes)]).tolist()))
         self.groups = [
-            Group(term.columns, varying[index], levels[index], starts[index])
+            Group(term.columns, varying[index], levels[index], starts[index], term.correlated)
             for index, term in enumerate(formula.groups)
             if sizes[index]
         ]
@@ -92,6 +96,9 @@ class Design:
         self.columns = self.fixed.count + sum(sizes)
         if not self.columns:
             raise PolytomyError(f"The formula {formula.text!r} leaves nothing to estimate. Keep the intercept.")
+
+    def _columns(self, terms: Sequence[Term], each: Sequence[Term], coded: Coded, form: str) -> Any:
+        return Columns(terms, *coded, form, each)
 
     def precision(self, totals_squared: float) -> type:
         """The float type for sampling, given the sum of the cells' squared counts.
@@ -137,5 +144,6 @@ class Design:
             levels, inverse = combinations(table if anchor is None else anchor, group.columns)
             starts = [group.starts[own] if own in group.starts else new[group.columns, own].start for own in levels]
             slots.append(np.array(starts, np.int64)[inverse] + np.arange(group.varying.count)[:, None])
-            values.append(group.varying.rows(evaluator).dense)
+            own = group.varying.rows(evaluator)
+            values.append(own.only(np.arange(group.varying.count)) if len(own.slots) else own.dense)
         return DesignRows(fixed.dense, np.concatenate(slots), np.concatenate(values))

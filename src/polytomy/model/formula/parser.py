@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Any
 
 from formulaic.errors import FormulaicError
@@ -197,17 +198,26 @@ class _FormulaParser:
         terms = self._expand(list(self._items(start + 1, bar)))
         groupings = [term for term in self._expand(list(self._items(bar + 1, end - 1))) if term]
         if not terms or not groupings or not all(factor.bare for term in groupings for factor in term):
-            raise self._error("A group term reads (1 | g), (1 | a:b), (1 | a/b) or (1 + x || g).", start, end)
-        if len(terms) > 1 and self.tokens[bar].text == "|":
-            raise self._error("Correlated group effects are not supported. Write || for independent ones.", start, end)
-        self.groups += [GroupTerm(terms, tuple(str(factor.bare) for factor in term)) for term in groupings]
+            raise self._error(
+                "A group term reads (1 | g), (1 | a:b), (1 | a/b), (1 + x | g) or (1 + x || g).", start, end
+            )
+        is_single = self.tokens[bar].text == "|"
+        added = [GroupTerm(terms, tuple(str(factor.bare) for factor in term), is_single) for term in groupings]
+        for group, earlier in product(added, self.groups):
+            is_joint = any(own.correlated and len(own.terms) > 1 for own in (group, earlier))
+            if set(group.columns) == set(earlier.columns) and group.terms != earlier.terms and is_joint:
+                message = "Correlated effects must be their group's only term. Put them all in one, or write ||."
+                raise self._error(message, start, end)
+        self.groups += added
 
     def _merged_groups(self) -> tuple[GroupTerm, ...]:
+        """Separate terms of one grouping are independent, as in lme4."""
         merged: dict[frozenset[str], GroupTerm] = {}
         for group in self.groups:
             first = merged.setdefault(frozenset(group.columns), group)
-            terms = sorted(dict.fromkeys(first.terms + group.terms), key=len)
-            merged[frozenset(group.columns)] = replace(first, terms=tuple(terms))
+            terms = tuple(sorted(dict.fromkeys(first.terms + group.terms), key=len))
+            correlated = first.correlated and first.terms == group.terms and terms != ((),)
+            merged[frozenset(group.columns)] = replace(first, terms=terms, correlated=correlated)
         return tuple(merged.values())
 
     def _expand(self, items: list[tuple[int, int]], is_outermost: bool = False) -> tuple[Term, ...]:

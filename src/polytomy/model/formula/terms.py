@@ -15,8 +15,9 @@ def term_name(term: Term) -> str:
 
 @dataclass(frozen=True)
 class GroupTerm:
-    terms: tuple[Term, ...]  # what varies: independently, with an sd for each term
+    terms: tuple[Term, ...]  # what varies
     columns: tuple[str, ...]  # over the combinations of these
+    correlated: bool = False  # its columns have a covariance. Otherwise they are independent, with an sd for each term
 
 
 @dataclass(frozen=True)

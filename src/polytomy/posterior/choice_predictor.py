@@ -1,0 +1,111 @@
+"""Probabilities of the options on offer. A task costs as much as its own options, however many the model has."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from polytomy.engine.blocks import CACHE_ELEMENTS
+from polytomy.engine.option_rows import OptionRows
+from polytomy.model.design.matrix import NewLevel
+from polytomy.parallel import spans
+from polytomy.posterior.posterior import Posterior
+from polytomy.posterior.predictor import Predictor
+
+_LEAST_PAIRS = 64  # of a tile
+
+
+def predictor_for(posterior: Posterior, work: float = 0, new_levels: Sequence[NewLevel] = ()) -> Predictor:
+    return (ChoicePredictor if posterior.model.options else Predictor)(posterior, work, new_levels)
+
+
+@dataclass(frozen=True)
+class ChoicePredictor(Predictor):
+    """Its rows are `OptionRows`."""
+
+    def by_row(self, rows: Any) -> np.ndarray:
+        result = np.zeros((len(rows), len(self.model.categories), self.count), self.dtype)
+        for span, own, shares in self._shares(rows):
+            task, slot = np.nonzero(own.is_offered)
+            result[span.start + task, own.options[task, slot]] = shares[task, slot]
+        return result
+
+    def of_outcomes(self, rows: Any, outcomes: np.ndarray) -> np.ndarray:
+        slot = (rows.options == outcomes[:, None]).argmax(axis=1)
+        return np.concatenate([shares[np.arange(len(own)), slot[span]] for span, own, shares in self._shares(rows)])
+
+    def means(self, rows: Any) -> np.ndarray:
+        result = np.zeros((len(rows), len(self.model.categories)))
+        for span, own, shares in self._shares(rows):
+            np.add.at(result[span], (np.arange(len(own))[:, None], own.options), shares.mean(axis=2))
+        return result
+
+    def sums(self, rows: Any, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        size = len(self.model.categories)
+        total = np.zeros(((cells[-1] + 1) * size, self.count))
+        for span, own, shares in self._shares(rows):
+            places, place = np.unique(cells[span, None] * size + own.options, return_inverse=True)
+            shares *= self._by_task(weights, span)
+            summing = (place.ravel() == np.arange(len(places))[:, None]).astype(self.dtype)
+            total[places] += summing @ shares.reshape(place.size, -1)
+        return total.reshape(-1, size, self.count)
+
+    def differences(self, above: Any, below: Any, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return self.sums(above, cells, weights) - self.sums(below, cells, weights)
+
+    def one_at_a_time(
+        self,
+        rows: OptionRows,
+        changed: OptionRows,
+        options: np.ndarray,
+        cells: np.ndarray,
+        weights: np.ndarray,
+        rates: np.ndarray | None,
+    ) -> np.ndarray:
+        """(cells, options, categories, draws): what the `sums` gain if each of these alone has its changed row.
+
+        With `rates` (tasks, slots) it is their derivative instead, if a utility's is its change times its rate.
+        """
+        size = len(self.model.categories)
+        total = np.zeros((cells[-1] + 1, self.count, len(options), size))
+        for span, own, shares in self._shares(rows):
+            change = self._utilities(changed.take(span)) - self._utilities(own)
+            change = change.reshape(shares.shape)
+            if rates is None:
+                growth = np.expm1(change.clip(max=700)) * shares
+                gain = growth / np.maximum(1 + growth, np.finfo(float).tiny)
+            else:
+                gain = change * rates[span, :, None] * shares
+            # The changed option takes this much of the whole, and every option gives in proportion to its share.
+            gain, shares = (_by_option(own, part, size) for part in (gain * self._by_task(weights, span), shares))
+            for cell in np.unique(cells[span]):
+                inside = slice(*np.searchsorted(cells[span], [cell, cell + 1]))
+                taken = gain[:, inside, options]
+                total[cell] -= taken.mT @ shares[:, inside]
+                total[cell][:, np.arange(len(options)), options] += taken.sum(axis=1)
+        return total.transpose(0, 2, 3, 1)
+
+    def _by_task(self, weights: np.ndarray, span: slice) -> np.ndarray:
+        """(tasks, 1, draws or 1)."""
+        return np.atleast_2d(weights)[:, span].T[:, None].astype(self.dtype)
+
+    def _shares(self, rows: OptionRows) -> Iterator[tuple[slice, OptionRows, np.ndarray]]:
+        """Some tasks, and their probabilities (tasks, slots, draws)."""
+        pairs = min(max(4 * CACHE_ELEMENTS // self.count, _LEAST_PAIRS), 16 * _LEAST_PAIRS)
+        for span in spans(len(rows), max(pairs // rows.options.shape[1], 1)):
+            own = rows.take(span)
+            yield span, own, own.shares(self._utilities(own))
+
+    def _utilities(self, rows: OptionRows) -> np.ndarray:
+        """(pairs, draws)."""
+        columns, matrix = rows.pairs.compact(self.dtype, allow_sparse=False)
+        return matrix.T @ self.coefficients[columns, 0]
+
+
+def _by_option(rows: OptionRows, values: np.ndarray, size: int) -> np.ndarray:
+    """(tasks, slots, draws) to (draws, tasks, options)."""
+    task, slot = np.nonzero(rows.is_offered)
+    spread = np.zeros((len(rows), size, values.shape[2]), values.dtype)
+    spread[task, rows.options[task, slot]] = values[task, slot]
+    return np.ascontiguousarray(spread.transpose(2, 0, 1))
