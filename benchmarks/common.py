@@ -96,3 +96,27 @@ def header(*cells):
     print()
     row(*cells)
     row(*["---"] * len(cells))
+
+
+ELECTRICITY = ["pf", "cl", "loc", "wk", "tod", "seas"]
+
+
+def mixed_logit(attributes):
+    terms = " + ".join(["0", *attributes])
+    return f"chosen ~ {terms} + ({terms} | id)"
+
+
+def choice_tasks(people, tasks, attributes, options=4, sd=0.5):
+    """In long form. Each person's coefficients are correlated by 0.3."""
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(people, tasks, options, attributes))
+    covariance = sd**2 * (0.7 * np.eye(attributes) + 0.3)
+    tastes = rng.multivariate_normal(rng.normal(0, 0.5, attributes), covariance, people)
+    utilities = np.einsum("ptoa,pa->pto", values, tastes) + rng.gumbel(size=values.shape[:3])
+    person, task, _ = np.indices(utilities.shape).reshape(3, -1)
+    chosen = (utilities == utilities.max(axis=2, keepdims=True)).ravel().astype(int)
+    return (
+        pd.DataFrame(values.reshape(-1, attributes))
+        .add_prefix("x")
+        .assign(id=person, case=person * tasks + task, chosen=chosen)
+    )

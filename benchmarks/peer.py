@@ -100,6 +100,42 @@ def multilevel(data, outcome, predictor, factors, sd):
     return model, reported
 
 
+def choice(attributes, chosen, is_offered, prior, constants=True, person=None, centred=False):
+    """From attributes (tasks, options, columns). With `person`, all the coefficients vary and are correlated.
+
+    Their sds are half-t, as ours are. The correlations have PyMC's LKJ(1) prior, where ours are each uniform.
+    """
+    options, columns = attributes.shape[1:]
+    spread = np.array([np.ptp(x) if len(set(x)) < 3 else x.std(ddof=1) for x in attributes[is_offered].T])
+    scaled, root = (attributes - attributes[:, :1]) / spread, _branch_root(options - 1, symmetric=True)
+    with pm.Model() as model:
+        slopes = pm.Normal("slopes", 0, prior.slopes, shape=columns)
+        if person is None:
+            utilities = pt.dot(scaled, slopes)
+        else:
+            shape, sds = (person.max() + 1, columns), pm.HalfStudentT.dist(2, prior.groups, shape=columns)
+            factor = pm.LKJCholeskyCov("covariance", n=columns, eta=1, sd_dist=sds)[0]
+            if centred:
+                own = pm.MvNormal("own", slopes, chol=factor, shape=shape)
+            else:
+                own = pm.Deterministic("own", slopes + pm.Normal("white", shape=shape) @ factor.T)
+            utilities = (scaled * own[person][:, None]).sum(axis=2)
+        if constants:
+            utilities += pt.concatenate([[0], pm.Normal("constants", 0, prior.intercept, shape=len(root)) @ root])
+        shares = pt.special.log_softmax(utilities + np.where(is_offered, 0, -1e3), axis=1)
+        pm.Potential("likelihood", shares[np.arange(len(chosen)), chosen].sum())
+
+    def reported(posterior):
+        parts = [posterior["slopes"].values, *([posterior["constants"].values @ root] if constants else [])]
+        if person is not None:
+            effects = posterior["own"].values - posterior["slopes"].values[:, :, None]
+            parts += [posterior["covariance_stds"].values, effects.reshape(*effects.shape[:2], -1)]
+            parts.append(posterior["covariance_corr"].values[..., *np.tril_indices(columns, -1)])
+        return np.concatenate(parts, axis=2)
+
+    return model, reported
+
+
 def rates(model, reported, adaptations, draws=1000, chains=4, repeats=1):
     """For each adaptation, ESS per second and seconds on 2 cores, compilation not counted."""
     compiled, found = nutpie.compile_pymc_model(model), {}

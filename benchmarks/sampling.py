@@ -3,7 +3,19 @@
 import numpy as np
 import pandas as pd
 import peer
-from common import CCES_FORMULA, VOTE_LABELS, arguments, grouped, header, row, tall, tall_scale, timed
+from common import (
+    CCES_FORMULA,
+    ELECTRICITY,
+    VOTE_LABELS,
+    arguments,
+    grouped,
+    header,
+    mixed_logit,
+    row,
+    tall,
+    tall_scale,
+    timed,
+)
 from sklearn import datasets
 from threadpoolctl import threadpool_limits
 
@@ -75,6 +87,25 @@ def soup(folder):
     return scale(data, "SURENESS", range(1, 7), "RESP", repeats=3)
 
 
+def swissmetro(folder):
+    data, options = pd.read_csv(folder / "choice/swissmetro_wide.csv.gz"), ["car", "sm", "train"]
+    time, cost, offered = (data[[f"{stem}.{own}" for own in options]].to_numpy() for stem in ("time", "cost", "av"))
+    model = peer.choice(
+        np.stack([time, cost], axis=2), data["choice"].map(options.index).to_numpy(), offered == 1, Prior()
+    )
+    asked = {"choices": polytomy.Choices(available="av")}
+    return "choice ~ time + cost", data, asked, model, {"adaptations": BOTH, "repeats": 3}
+
+
+def electricity(folder, centred=False):
+    data = pd.read_csv(folder / "choice/electricity_long.csv.gz")
+    attributes, chosen = data[ELECTRICITY].to_numpy(float).reshape(-1, 4, 6), data["chosen"].to_numpy().reshape(-1, 4)
+    person, prior = pd.factorize(data["id"])[0][::4], Prior(20, 20)
+    model = peer.choice(attributes, chosen.argmax(axis=1), chosen >= 0, prior, False, person, centred)
+    asked = {"choices": polytomy.Choices(task="case", option="alt"), "prior": prior}
+    return mixed_logit(ELECTRICITY), data, asked, model, {"adaptations": ("diag",)}
+
+
 WORKLOADS = {
     "kruschke": lambda folder: plain(pd.read_csv(folder / "kruschke/SoftmaxRegData1.csv"), "Y", KRUSCHKE, repeats=3),
     "vote": vote,
@@ -86,6 +117,9 @@ WORKLOADS = {
     "panel": panel,
     "cancer": lambda folder: plain(bundled(datasets.load_breast_cancer), "y", Prior(slopes="learn"), repeats=3),
     "tall_scale": lambda folder: scale(tall_scale(20_000), "y", range(7)),
+    "swissmetro": swissmetro,
+    "electricity": electricity,
+    "electricity_centred": lambda folder: electricity(folder, centred=True),
     "digits": lambda folder: plain(bundled(datasets.load_digits), "y", Prior(), ("diag",)),
     "letter": lambda folder: plain(pd.read_csv(folder / "large/letter.csv"), "lettr", Prior(), **SHORT),
 }

@@ -81,7 +81,7 @@ def stand_in(devices=1):
         cuda=SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=lambda: devices)),
         asarray=lambda array, *a, **k: wrap(np.array(getattr(array, "held", array), *a, **k)),
         zeros=lambda shape: wrap(np.zeros(shape)),
-        empty=lambda shape: wrap(np.empty(shape)),
+        empty=lambda shape, dtype: wrap(np.empty(shape, dtype)),
         stack=np.stack,
     )
 

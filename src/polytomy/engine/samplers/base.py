@@ -1,5 +1,6 @@
 """What the samplers share: a warm-up in windows of growing length, and a run of Hamiltonian moves."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import NamedTuple
@@ -15,6 +16,7 @@ from polytomy.engine.target import Target
 
 Tick = Callable[[float], None]  # told how many draws have just been made
 
+VAST = 50_000_000  # numbers in a run, past which they are kept in single precision and never copied
 _SMALL = 1200  # logits, or their equal in other work
 _CURVATURE_DRAWS = 128
 _MOST_HALVINGS = 30
@@ -56,7 +58,8 @@ class Sampler(ABC):
 
     def run(self, length: int) -> Run:
         earlier = self._divergences
-        draws = self._xp.empty((self._chains, length, self.target.size + len(self.target.prior.typical_scales)))
+        shape = self._chains, length, self.target.size + len(self.target.prior.typical_scales)
+        draws = self._xp.empty(shape, np.float32 if math.prod(shape) > VAST else float)
         for index in range(length):
             self._move()
             draws[:, index] = self._draw()

@@ -8,7 +8,7 @@ import numpy as np
 from polytomy.engine.blocks import USUAL_CHAINS
 from polytomy.engine.diagnostics import RHAT_LIMIT, Diagnostics
 from polytomy.engine.priors.correlated import Correlated
-from polytomy.engine.samplers.base import Run, Sampler, Tick
+from polytomy.engine.samplers.base import VAST, Run, Sampler, Tick
 from polytomy.engine.samplers.fixed_scales import FixedScalesSampler
 from polytomy.engine.samplers.interweaving import InterweavingSampler
 from polytomy.engine.samplers.learned_scales import LearnedScalesSampler
@@ -86,10 +86,13 @@ class _Trace:
         if shortfall > _WORTH_ADAPTING and self._adaptations < _MOST_ADAPTATIONS:
             self._adaptations += 1
             recent = self.draws[:, -1 :: -max(self.draws.shape[1] // 64, 1)][:, ::-1]
-            self._sampler.adapt_again(recent)
+            self._sampler.adapt_again(recent.astype(float))
             if shortfall > _WORTH_RESTARTING:
                 self._restart()
                 return
+        if self.draws.size > VAST:
+            self._extend_in_place(iterations)
+            return
         end = self.iterations + iterations
         while self.iterations < end:
             kept = min(-(-(end - self.iterations) // (2 * self._stride)), self._length // 4) * 2
@@ -102,6 +105,21 @@ class _Trace:
             self.draws = np.concatenate([self.draws, more[:, self._stride - 1 :: self._stride]], axis=1)
             if self.draws.shape[1] > self._most:
                 self.draws, self._stride = self.draws[:, ::-2][:, ::-1].copy(), 2 * self._stride
+
+    def _extend_in_place(self, iterations: int) -> None:
+        """The new draws take the place of their share of the old, so that all stay about evenly spaced."""
+        new = -(-self._length * iterations // (self.iterations + iterations))
+        old = self._length - new
+        for place in range(old):
+            self.draws[:, place] = self.draws[:, place * self._length // old]
+        for place, length in enumerate(np.diff(np.arange(new + 1) * iterations // new), old):
+            more, continued, divergences = self._sampler.run(length)
+            self.draws[:, place] = more[:, -1]
+            self.iterations += length
+            self.divergences += divergences
+            if not continued:
+                self._restart()
+                return
 
     def _restart(self) -> None:
         self.draws, _, self.divergences = self._sampler.run(self._length)
