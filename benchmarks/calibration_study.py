@@ -8,10 +8,11 @@ by the coefficient table's (outcome, term).
 """
 
 import sys
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.stats import kstest, norm, ttest_1samp
+from scipy.stats import invwishart, kstest, norm, ttest_1samp
 
 import polytomy
 
@@ -93,6 +94,46 @@ def partial_odds_model(rng):
     return arguments(design, (latent[:, None] > thresholds).sum(axis=1), formula=formula, ordered=True), values
 
 
+def covariance_prior(rng, size):
+    """Huang and Wand's, with half-t(2, 1) sds. Also the sds and the correlations, pair by pair."""
+    covariance = invwishart.rvs(size + 1, np.diag(4 * rng.gamma(0.5, 1, size)), random_state=rng)
+    sds = np.sqrt(covariance.diagonal())
+    return np.linalg.cholesky(covariance), sds, (covariance / np.outer(sds, sds))[np.tril_indices(size, -1)]
+
+
+def correlated_model(rng):
+    design, truth, (root, sds, cors) = random_design(rng), contrasts(rng, len(TERMS), SD), covariance_prior(rng, 2)
+    effects = root @ contrasts(rng, 2 * LEVELS, 1).reshape(LEVELS, 2, 2)
+    outcome = choose(rng, design @ truth + np.einsum("rc,rck->rk", design[:, :2], effects[GROUP]))
+    levels = [f"g[{level}]{suffix}" for level in range(LEVELS) for suffix in ("", ":x1")]
+    values = keyed([*truth, *effects.reshape(-1, 2)], [*TERMS, *levels], ["1", "2"])
+    values |= keyed(np.append(sds, cors)[:, None], ["sd(g)", "sd(g:x1)", "cor(g, g:x1)"], ["0 or 1 or 2"])
+    return arguments(design, outcome, formula=f"{FORMULA} + (1 + x1 | g)"), values
+
+
+def mixed_logit_model(tasks, rng, people=60):
+    """Three attributes, of three options. The first two people's own effects are ranked too."""
+    names, truth, (root, sds, cors) = PREDICTORS[:3], rng.normal(0, 1, 3), covariance_prior(rng, 3)
+    effects, values = rng.standard_normal((people, 3)) @ root.T, rng.standard_normal((people, tasks, 3, 3))
+    utilities = np.einsum("ptoa,pa->pto", values, truth + effects) + rng.gumbel(size=values.shape[:3])
+    person, task, _ = np.indices(utilities.shape).reshape(3, -1)
+    chosen = (utilities == utilities.max(axis=2, keepdims=True)).ravel()
+    data = pd.DataFrame(values.reshape(-1, 3), columns=names).assign(y=chosen, g=person, task=task)
+    terms = [
+        *names,
+        *(f"g[{level}]:{name}" for level in range(2) for name in names),
+        *(f"sd(g:{own})" for own in names),
+    ]
+    terms += [f"cor(g:{names[first]}, g:{names[second]})" for second, first in zip(*np.tril_indices(3, -1))]
+    options = {
+        "formula": "y ~ 0 + x1 + x2 + x3 + (0 + x1 + x2 + x3 | g)",
+        "data": data,
+        "prior": polytomy.Prior(slopes=1, standardize=False),
+        "choices": polytomy.Choices(task=["g", "task"]),
+    }
+    return options, keyed(np.concatenate([truth, effects[:2].ravel(), sds, cors])[:, None], terms, ["an option"])
+
+
 MODELS = {
     "softmax": softmax_model,
     "tree": tree_model,
@@ -100,18 +141,25 @@ MODELS = {
     "ordered": ordered_model,
     "partial odds": partial_odds_model,
 }
+# These take a second or more a fit, so only the long study has them.
+SLOW_MODELS = {
+    "correlated groups": correlated_model,
+    "mixed logit, 3 tasks each": partial(mixed_logit_model, 3),
+    "mixed logit, 20 tasks each": partial(mixed_logit_model, 20),
+}
 
 
 def replicates(model, count, seed=0):
     """For each replicate, its draws (draw, parameter) and its true values."""
     rng, found = np.random.default_rng(seed), []
     for _ in range(count):
-        options, truth = MODELS[model](rng)
+        options, truth = (MODELS | SLOW_MODELS)[model](rng)
         estimates = polytomy.fit(**options, keep_empty=True, draws=1000, seed=int(rng.integers(2**31))).coefficients()
         table = estimates.table()
         keys = list(zip(table["outcome"], table["term"]))
-        assert sorted(keys) == sorted(truth)
-        found.append((estimates.draws().reshape(-1, len(keys)), np.array([truth[key] for key in keys])))
+        assert all(key in truth or key[1].startswith("g[") for key in keys)
+        draws = estimates.draws().reshape(-1, len(keys))[:, list(map(keys.index, truth))]
+        found.append((draws, np.array(list(truth.values()))))
     return found
 
 
@@ -134,6 +182,6 @@ def p_values(fits):
 
 if __name__ == "__main__":
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 300
-    for name in MODELS:
+    for name in sys.argv[2:] or MODELS | SLOW_MODELS:
         found = ", ".join(f"{test} {p:.3f}" for test, p in p_values(replicates(name, count)).items())
         print(f"{name}: {count} replicates, p for {found}", flush=True)

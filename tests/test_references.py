@@ -17,6 +17,8 @@ ORDERED = {name: entry for name, entry in MORE.items() if "ordered" in entry.get
 BY_DESIGN = [name for name, entry in MORE.items() if "survey" in entry]
 TOLERANCES = {"posterior": (0.2, 0.12), "maximum likelihood": (0.6, 0.25), "design-based": (0.6, 0.3)}
 EXCEPTIONS = {"alligator": (0.6, 0.45), "cces_groups": (0.15, 0.12)}
+CHOICES = ["travelmode", "fishing", "swissmetro"]
+EXCEPTIONS |= dict.fromkeys(CHOICES, (0.45, 0.15))
 
 
 def fit_reference(name):
@@ -26,11 +28,12 @@ def fit_reference(name):
         data[column] = data[column].cat.reorder_categories([first, *data[column].cat.categories.drop(first)])
     survey = polytomy.Survey(**entry["survey"]) if "survey" in entry else None
     prior = polytomy.Prior(**entry["prior"])
-    return polytomy.fit(entry["formula"], data, prior=prior, survey=survey, **entry.get("options", {}))
+    choices = polytomy.Choices(**entry["choices"]) if "choices" in entry else None
+    return polytomy.fit(entry["formula"], data, prior=prior, survey=survey, choices=choices, **entry.get("options", {}))
 
 
 def assert_matches(name, estimates, rows, keys):
-    shift, spread = (0.35, 0.15) if name in ORDERED else EXCEPTIONS.get(name, TOLERANCES[REFERENCES[name]["kind"]])
+    shift, spread = (0.35, 0.15) if name in ORDERED else EXCEPTIONS.get(name) or TOLERANCES[REFERENCES[name]["kind"]]
     both = pd.DataFrame(rows, columns=[*keys, "expected", "expected_sd"]).merge(estimates.table(), how="left")
     assert both["mean"].notna().all()
     np.testing.assert_array_less(abs(both["mean"] - both["expected"]) / both["expected_sd"], shift)
@@ -138,3 +141,33 @@ def test_crossover_ages():
 )
 def test_search_finds_kruschkes_structures(name, tree):
     assert polytomy.search_trees("Y ~ X1 + X2", SHARED / f"kruschke/{name}.csv")["tree"][0] == tree
+
+
+@pytest.mark.parametrize("name", CHOICES)
+def test_conditional_logits_with_their_scenarios(name):
+    fit, entry = fit_reference(name), MORE[name]
+    data, attribute = pd.read_csv(SHARED / entry["data"]), entry["attribute"]
+    dearer, removed = entry["dearer"]["option"], entry["removed"]["option"]
+    if "task" in entry["choices"]:
+        changed = data.assign(**{attribute: data[attribute].mask(data["alt"] == dearer, 1.2 * data[attribute])})
+        fewer = data[data["alt"] != removed]
+    else:
+        changed = data.assign(**{f"{attribute}.{dearer}": 1.2 * data[f"{attribute}.{dearer}"]})
+        fewer = data.drop(columns=data.filter(like=f".{removed}"))
+    assert_matches(name, fit.coefficients(), entry["coefficients"], ["outcome", "term"])
+    assert_matches(name, fit.predict(by=[]), entry["shares"], ["outcome"])
+    assert_matches(name, fit.predict(changed, by=[]), entry["dearer"]["shares"], ["outcome"])
+    left = [row for row in entry["removed"]["shares"] if row[0] != removed]
+    assert_matches(name, fit.predict(fewer, by=[]), left, ["outcome"])
+    assert_matches(name, fit.effects(attribute, scale="elasticity"), entry["elasticities"], ["option", "outcome"])
+    for term, *figures in entry.get("willingness_to_pay", ()):
+        ratio = fit.coefficients()[term] / fit.coefficients()[attribute]
+        assert_matches(name, ratio, [["an option", *figures]], ["outcome"])
+
+
+def test_a_mixed_logit_with_correlated_coefficients():
+    fit, entry = fit_reference("electricity_correlated"), MORE["electricity_correlated"]
+    means = fit.coefficients().table().set_index("term")["mean"]
+    assert fit.converged
+    assert all(abs(means[term] - value) < 1.2 * error for _, term, value, error in entry["coefficients"])
+    assert all(abs(means[term] - value) < 2 * error for term, value, error in entry["scales"])

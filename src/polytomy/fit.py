@@ -114,11 +114,11 @@ def fit(
         keep_empty=bool(keep_empty),
         recoding=Recoding.of(labels, missing, encoding),
     )
-    options = Options(draws, seed, device)
     if cache is not None:
         refuse_with_dask(data, "cache", "the rows would have to be hashed; use fit.save()")
     if device != "cpu" and choices is not None:
         raise PolytomyError(f"device={device!r} cannot be used with choices, whose likelihood runs on the CPU alone.")
+    options = Options(draws, seed, device)
     if device != "cpu":
         refuse_with_dask(data, "device='cuda'", "the workers use their CPUs")
     with ProgressLine(progress) as line:

@@ -116,8 +116,14 @@ def describe_formula(formula: Formula) -> Plain:
         ],
         "terms": numbered(formula.terms),
         "each": numbered(formula.each),
-        "independent_groups": [{"by": group.columns, "terms": numbered(group.terms)} for group in formula.groups],
-        "correlated": [group.columns for group in formula.groups if group.correlated],
+        "independent_groups": [
+            {"by": group.columns, "terms": numbered(group.terms)} for group in formula.groups if not group.correlated
+        ],
+        "correlated_groups": [
+            {"by": group.columns, "terms": numbered(group.terms), "place": place}
+            for place, group in enumerate(formula.groups)
+            if group.correlated
+        ],
     }
 
 
@@ -136,11 +142,10 @@ def _read_formula(plain: Plain) -> Formula:
     def terms(numbered: list[list[int]]) -> tuple[Term, ...]:
         return tuple(tuple(factors[number] for number in term) for term in numbered)
 
-    groups = tuple(
-        GroupTerm(terms(own["terms"]), tuple(own["by"]), own["by"] in plain.get("correlated", ()))
-        for own in plain["independent_groups"]
-    )
-    formula = Formula(plain["text"], plain["outcome"], terms(plain["terms"]), groups, terms(plain["each"]))
+    groups = [GroupTerm(terms(own["terms"]), tuple(own["by"])) for own in plain["independent_groups"]]
+    for own in plain.get("correlated_groups", ()):
+        groups.insert(own["place"], GroupTerm(terms(own["terms"]), tuple(own["by"]), correlated=True))
+    formula = Formula(plain["text"], plain["outcome"], terms(plain["terms"]), tuple(groups), terms(plain["each"]))
     return replace(formula, count_columns=tuple(plain["count_columns"]))
 
 

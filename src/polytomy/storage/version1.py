@@ -5,6 +5,7 @@ and those are taken instead. Its group terms were all independent, whether writt
 """
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -25,6 +26,7 @@ def migrate(old: Contents, labelled: Arrays) -> Contents:
     """`labelled` holds the arrays of the file's group `posterior`."""
     model, record, rows = (old.description[key] for key in ("model", "record", "rows"))
     formula = parse_formula(model["specification"]["text"], model["specification"]["dot"])
+    formula = replace(formula, groups=tuple(replace(group, correlated=False) for group in formula.groups))
     description = _model(model, formula)
     nodes, arrays = _draws(read_model(description), old.arrays, labelled)
     survey = record["survey"]

@@ -62,6 +62,11 @@ class PriorBlock(ABC):
         """(chains, width, width): a set is this times one that has `unit_precision`."""
         raise NotImplementedError
 
+    @property
+    def sds(self) -> int:
+        """How many of the `free` coordinates, from the first, are log sds."""
+        return len(self.typical_scales)
+
     def free(self, scales: np.ndarray) -> np.ndarray:
         """As many coordinates, on the whole line."""
         return np.log(scales)

@@ -63,6 +63,10 @@ class Correlated(PriorBlock):
         variances = (self.factors(scales) ** 2).sum(axis=2)
         return -(_FREEDOM + 1) / 2 * np.log1p(variances / (_FREEDOM * self._spread**2)).sum(axis=1)
 
+    @property
+    def sds(self) -> int:
+        return self.columns
+
     def free(self, scales: np.ndarray) -> np.ndarray:
         factors = self.factors(scales)
         ratios = factors / factors.diagonal(axis1=1, axis2=2)[..., None]

@@ -45,7 +45,7 @@ class InterweavingSampler(Sampler):
         super().begin(chains)
         self.mode = mode = find_mode(self.target, self._prior.typical)
         self._given = self._prior.given(np.tile(self._prior.typical_scales, (chains, 1)))
-        self._carrying.fit(mode)
+        self._carrying.fit(mode, np.outer([0.5, 1, 2], self._prior.typical_scales))
 
         def evaluate(white: np.ndarray, value: bool) -> State:
             return self._evaluate(mode.position + mode.whitening.colour(white), value)._replace(white=white)
@@ -61,7 +61,8 @@ class InterweavingSampler(Sampler):
     @property
     def _divergences(self) -> int:
         """A level's counts as its share of a whole proposal."""
-        return super()._divergences + int(self._by_level.divergences) // max(self._parameters.levels, 1)
+        by_level = int(self._by_level.divergences) // max(self._parameters.levels, 1)
+        return super()._divergences + by_level + int(self._carrying.hamiltonian.divergences)
 
     def _draw(self) -> np.ndarray:
         return np.hstack([self._state.position, self._given.scales])
@@ -77,7 +78,7 @@ class InterweavingSampler(Sampler):
         positions, scales = np.split(self._few(draws), [self.target.size], axis=1)
         curvature, prior = self.target.curvature(positions), self._prior.given(np.median(scales, axis=0)[None])
         self.mode = Mode(draws[:, : self.target.size].mean(axis=0), curvature, prior, Whitening.of(curvature, prior))
-        self._carrying.fit(self.mode)
+        self._carrying.fit(self.mode, draws[:, self.target.size :])
         self._steady = self.mode.whitening if self._is_steady(self._prior.given(scales)) else None
 
     def _is_steady(self, prior: NormalPrior) -> bool:

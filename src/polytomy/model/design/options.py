@@ -24,7 +24,9 @@ from polytomy.model.formula.expressions import Factor
 from polytomy.model.formula.terms import Formula, Term
 from polytomy.model.prior import Prior
 
-SHARED, EACH, BY_TASK, INTERCEPT = KINDS = range(4)  # of column, in the parameters' order
+SHARED, EACH, BY_TASK, INTERCEPT = range(4)  # kinds of column
+# The dense columns come first. Fixed slopes lie together, as they may share one sd.
+_FIXED_ORDER, _GROUP_ORDER = (SHARED, EACH, BY_TASK, INTERCEPT), (SHARED, INTERCEPT, BY_TASK)
 AN_OPTION, ANY_OTHER = "an option", "any other"
 
 
@@ -59,7 +61,15 @@ class OptionColumns:
 
     has_intercept = False  # as its first column
 
-    def __init__(self, options: Options, terms: Sequence[Term], each: Sequence[Term], coded: Coded, form: str) -> None:
+    def __init__(
+        self,
+        options: Options,
+        terms: Sequence[Term],
+        each: Sequence[Term],
+        coded: Coded,
+        form: str,
+        order: Sequence[int],
+    ) -> None:
         self.options, size = options, len(options.names)
         by_option = [term for term in terms if term in each or not any(map(options.vary_in, term))]
         shared = [term for term in terms if term not in by_option]
@@ -69,7 +79,7 @@ class OptionColumns:
             sorted([*by_option, *free, *shared], key=len), *coded, form, by_option, intercept_first=() in by_option
         )
         kinds = {piece: self._kind(piece) for piece in self.base.pieces}
-        self.pieces = [piece for kind in KINDS for piece in kinds if kinds[piece] == kind]
+        self.pieces = [piece for kind in order for piece in kinds if kinds[piece] == kind]
         # The base's columns that have coefficients, and the options that each has them for. -1 stands for all.
         others = [option for option in range(size) if option != options.baseline]
         owners: dict[int | None, Sequence[int]] = {SHARED: [-1], EACH: range(size), BY_TASK: others, INTERCEPT: others}
@@ -167,7 +177,8 @@ class ChoiceDesign(Design):
         super().__init__(formula, prior, learned)
 
     def _columns(self, terms: Sequence[Term], each: Sequence[Term], coded: Coded, form: str) -> Any:
-        return OptionColumns(self.options, terms, each, coded, self._stated_form)
+        order = _FIXED_ORDER if form == "sampled" else _GROUP_ORDER
+        return OptionColumns(self.options, terms, each, coded, self._stated_form, order)
 
     @cached_property
     def locality(self) -> tuple[str, ...]:

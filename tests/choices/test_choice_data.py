@@ -1,0 +1,131 @@
+"""Long and wide tables of choices, and what is wrong with some."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from offers import LONG, WIDE, long_frame, widened
+
+import polytomy
+from polytomy import Choices, PolytomyError
+
+DATA, TERMS = long_frame(120), "cost + each(time) + seat + income"
+
+
+def means(formula, data, choices=LONG, **options):
+    return polytomy.fit(formula, data, choices=choices, draws=1000, **options).coefficients().mean()
+
+
+EXPECTED = means(f"chosen ~ {TERMS}", DATA)
+
+
+@pytest.mark.parametrize("separator", "._")
+def test_wide_and_long_give_the_same_fit(separator, tmp_path):
+    wide = widened(DATA, separator)
+    wide.to_csv(tmp_path / "wide.csv")
+    for data in (wide, tmp_path / "wide.csv"):
+        assert means(f"mode ~ {TERMS}", data, WIDE) == pytest.approx(EXPECTED, abs=1e-3)
+
+
+@pytest.mark.parametrize("marks", [(False, True), ("no", "yes"), ("FALSE", "TRUE"), (0.0, 1.0)])
+def test_long_data_as_users_keep_it(marks, tmp_path):
+    data = DATA.assign(chosen=np.array(marks)[DATA.chosen]).sort_values("alt", ascending=False, kind="stable")
+    data.sort_values("case", kind="stable").to_csv(tmp_path / "long.csv", index=False)
+    assert means(f"chosen ~ {TERMS}", tmp_path / "long.csv") == pytest.approx(EXPECTED, abs=1e-3)
+    assert means(f"chosen ~ {TERMS}", data) == pytest.approx(EXPECTED, abs=1e-3)
+
+
+def test_tasks_by_two_columns_and_rows_that_were_not_on_offer():
+    absent = DATA.drop_duplicates("case").assign(alt="ship", chosen=0, cost=np.nan, av=0)
+    data = pd.concat([DATA.assign(av=1), absent]).eval("round = (case - 1) // 30")
+    choices = Choices(task=["person", "round"], option="alt", available="av")
+    assert means(f"chosen ~ {TERMS}", data, choices) == pytest.approx(EXPECTED, abs=1e-3)
+
+
+def test_options_need_no_names():
+    named, numbered = (means("chosen ~ 0 + cost + seat", DATA, own) for own in (LONG, Choices(task="case")))
+    assert numbered == pytest.approx(named, abs=1e-3)
+
+
+def test_a_dot_stands_for_neither_the_task_nor_the_option():
+    data = DATA[["case", "alt", "chosen", "cost", "income"]]
+    assert means("chosen ~ .", data) == pytest.approx(means("chosen ~ cost + income", data))
+
+
+@pytest.mark.parametrize("name", ["cost", "seat", "income", "chosen"])
+def test_a_missing_cell_drops_its_whole_task(name):
+    row = DATA.index[(DATA.case == 7) & (DATA.chosen == 0)][-1]
+    data = DATA.assign(**{name: DATA[name].mask(DATA.index == row)})
+    fit = polytomy.fit(f"chosen ~ {TERMS}", data, choices=LONG, draws=1000)
+    assert fit.nobs == 119 and f"Dropped 1 of 120 tasks with missing values: {name!r} in 1." in fit.notes
+    assert fit.coefficients().mean() == pytest.approx(means(f"chosen ~ {TERMS}", DATA[DATA.case != 7]), abs=1e-3)
+
+
+IN_TASK = DATA.case == 7
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (DATA.assign(chosen=DATA.chosen.mask(IN_TASK, 0)), "task 7, no option was chosen"),
+        (DATA.assign(chosen=DATA.chosen.mask(IN_TASK, 1)), "task 7, more than one option was chosen"),
+        (DATA.assign(alt=DATA.alt.mask(IN_TASK, "bus")), r"task 7, an option comes more than once \('bus'\)"),
+        (DATA.assign(chosen=DATA.chosen.mask(IN_TASK, 2)), "'chosen' must be 1 where .* holds '2'"),
+        (DATA.assign(case=DATA.case.mask(IN_TASK)), "'case', which Choices names, is missing"),
+        (DATA.assign(n=DATA.n.mask(IN_TASK, DATA.chosen)), "task 7, 'n' differs from option to option"),
+        (DATA.assign(person=DATA.person.mask(IN_TASK, DATA.chosen)), "task 7, 'person' differs"),
+        (DATA.assign(cost=DATA.cost.mask(DATA.index % 40 == 0, 999)), "999"),
+    ],
+)
+def test_bad_long_data_names_the_task(data, message):
+    with pytest.raises(PolytomyError, match=message):
+        polytomy.fit("chosen ~ cost + (1 | person)", data, choices=LONG, counts="n")
+
+
+def test_bad_wide_data_names_the_row_or_the_column():
+    wide = widened(DATA).reset_index(drop=True)
+    taken = wide["mode"][5]
+    for data, message in [
+        (
+            wide.assign(**{f"av.{taken}": wide[f"av.{taken}"].mask(wide.index == 5, 0)}),
+            "row 5, the chosen option was not",
+        ),
+        (wide.drop(columns="cost.bus"), r"'bus' has the column .* but none for 'cost'"),
+        (wide.assign(mode=wide["mode"].mask(wide.index == 5, "ship")), "'ship' in row 5, but there is no column"),
+        (wide.assign(cost_bus=1.0), "are for the same option"),
+        (wide.filter(regex="^(?!av)"), r"available='av'\) needs a column for each option"),
+    ]:
+        with pytest.raises(PolytomyError, match=message):
+            polytomy.fit("mode ~ cost + time", data, choices=WIDE)
+
+
+def test_a_stray_column_is_not_taken_for_an_option():
+    wide = widened(long_frame(60, offered=1))
+    expected = means("mode ~ 0 + time", wide, Choices())
+    assert means("mode ~ 0 + time", wide.assign(time_waiting_bus=1.0), Choices()) == pytest.approx(expected)
+    with pytest.raises(PolytomyError, match="Nobody chose 'stamp'"):
+        means("mode ~ 0 + time", wide.assign(time_stamp=1.0), Choices())
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("chosen ~ cost", {"tree": ["air", ["bus", "car", "rail"]]}, "tree or ordered cannot be used with choices"),
+        ("chosen ~ cost", {"ordered": True}, "tree or ordered cannot"),
+        ("chosen ~ cost", {"device": "cuda"}, "device='cuda' cannot be used with choices"),
+        ("cbind(chosen, n) ~ cost", {}, r"cbind\(\) cannot"),
+        ("chosen ~ cost + (1 | alt)", {}, "a group must hold whole tasks"),
+        ("chosen ~ cost + (cost | person)", {}, r"Write \(0 \+ price \| person\)"),
+        ("chosen ~ .", {"choices": WIDE}, "in wide data cannot"),
+        ("chosen ~ cost", {"choices": "case"}, "must be a polytomy.Choices"),
+    ],
+)
+def test_what_cannot_be_combined_is_refused_by_name(formula, options, message):
+    with pytest.raises(PolytomyError, match=message):
+        polytomy.fit(formula, DATA, **{"choices": LONG} | options)
+
+
+def test_dask_is_refused():
+    import dask.dataframe as dd
+
+    with pytest.raises(PolytomyError, match="choices cannot be used with a Dask"):
+        polytomy.fit("chosen ~ cost", dd.from_pandas(DATA, npartitions=2), choices=LONG)
