@@ -1,6 +1,5 @@
 """What happens to every option's share when an attribute of one option changes."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,9 +22,7 @@ def option_effects(change: Change, averager: Averager, predictor: Predictor, cel
     """(cells, categories, draws), for each contrast and within it for each changed option."""
 
     def gains(value: Column | None = None) -> np.ndarray:
-        # A slope is a difference of nearly equal utilities, which needs double precision.
-        precise = replace(predictor, work=0)
-        return averager.average(lambda own: partial(_gains, change, value, own), precise, cells)
+        return averager.average(lambda own: partial(_gains, change, value, own), predictor, cells)
 
     if change.values is not None:
         sides = [gains(change.values[place : place + 1]) for place in range(len(change.values))]

@@ -13,7 +13,8 @@ from polytomy.parallel import spans
 from polytomy.posterior.posterior import Posterior
 from polytomy.posterior.predictor import Predictor
 
-_LEAST_PAIRS = 64  # of a tile
+_LEAST_PAIRS = 32  # of a tile
+_LARGEST_CHANGE = 80  # in a utility, whose exponential fits single precision
 
 
 def predictor_for(posterior: Posterior, work: float = 0, new_levels: Sequence[NewLevel] = ()) -> Predictor:
@@ -68,23 +69,24 @@ class ChoicePredictor(Predictor):
         With `rates` (tasks, slots) it is their derivative instead, if a utility's is its change times its rate.
         """
         size = len(self.model.categories)
-        total = np.zeros((cells[-1] + 1, self.count, len(options), size))
+        total = np.zeros((cells[-1] + 1, len(options), size, self.count))
         for span, own, shares in self._shares(rows):
-            change = self._utilities(changed.take(span)) - self._utilities(own)
-            change = change.reshape(shares.shape)
+            # The columns' difference is taken in double precision, as for a slope it is tiny.
+            (columns, before), (_, after) = (each.pairs.compact(float, False) for each in (own, changed.take(span)))
+            moves = (after - before) * (1 if rates is None else rates[span].ravel())
+            gain = (moves.T.astype(self.dtype) @ self.coefficients[columns, 0]).reshape(shares.shape)
             if rates is None:
-                growth = np.expm1(change.clip(max=700)) * shares
-                gain = growth / np.maximum(1 + growth, np.finfo(float).tiny)
-            else:
-                gain = change * rates[span, :, None] * shares
+                gain = np.expm1(gain.clip(-np.inf, _LARGEST_CHANGE, out=gain), out=gain)
+                gain /= (1 + gain * shares).clip(np.finfo(self.dtype).tiny, np.inf)
+            gain *= shares
+            gain *= self._by_task(weights, span)
             # The changed option takes this much of the whole, and every option gives in proportion to its share.
-            gain, shares = (_by_option(own, part, size) for part in (gain * self._by_task(weights, span), shares))
+            gain, shares = _by_option(own, gain, size)[:, options], _by_option(own, shares, size)
             for cell in np.unique(cells[span]):
                 inside = slice(*np.searchsorted(cells[span], [cell, cell + 1]))
-                taken = gain[:, inside, options]
-                total[cell] -= taken.mT @ shares[:, inside]
-                total[cell][:, np.arange(len(options)), options] += taken.sum(axis=1)
-        return total.transpose(0, 2, 3, 1)
+                total[cell] -= np.einsum("tod,tkd->okd", gain[inside], shares[inside])
+                total[cell, np.arange(len(options)), options] += gain[inside].sum(axis=0)
+        return total
 
     def _by_task(self, weights: np.ndarray, span: slice) -> np.ndarray:
         """(tasks, 1, draws or 1)."""
@@ -92,7 +94,7 @@ class ChoicePredictor(Predictor):
 
     def _shares(self, rows: OptionRows) -> Iterator[tuple[slice, OptionRows, np.ndarray]]:
         """Some tasks, and their probabilities (tasks, slots, draws)."""
-        pairs = min(max(4 * CACHE_ELEMENTS // self.count, _LEAST_PAIRS), 16 * _LEAST_PAIRS)
+        pairs = min(max(CACHE_ELEMENTS // self.count, _LEAST_PAIRS), 32 * _LEAST_PAIRS)
         for span in spans(len(rows), max(pairs // rows.options.shape[1], 1)):
             own = rows.take(span)
             yield span, own, own.shares(self._utilities(own))
@@ -104,8 +106,10 @@ class ChoicePredictor(Predictor):
 
 
 def _by_option(rows: OptionRows, values: np.ndarray, size: int) -> np.ndarray:
-    """(tasks, slots, draws) to (draws, tasks, options)."""
+    """(tasks, slots, draws) to (tasks, options, draws)."""
+    if rows.options.shape[1] == size and rows.is_offered.all() and (rows.options == np.arange(size)).all():
+        return values
     task, slot = np.nonzero(rows.is_offered)
     spread = np.zeros((len(rows), size, values.shape[2]), values.dtype)
     spread[task, rows.options[task, slot]] = values[task, slot]
-    return np.ascontiguousarray(spread.transpose(2, 0, 1))
+    return spread
