@@ -9,6 +9,7 @@ from offers import LONG, OPTIONS, WIDE, long_frame, probabilities_by_hand, widen
 import polytomy
 from polytomy import PolytomyError, Survey
 from polytomy.cli import main
+from polytomy.posterior import predictor
 
 DATA = long_frame(150, people=15)
 
@@ -54,6 +55,14 @@ def test_effects_are_those_of_changed_rows(fit, option):
     assert effect({"seat": ("bed", "hard")}, scale="ratio") == pytest.approx(hard / bed)
     assert fit.predict(at={f"seat_{option}": "bed"}).draws() == pytest.approx(bed)
     assert fit.predict(at={f"cost.{option}": 3}).draws() == pytest.approx(shares(fit, changed(option, cost=3)))
+
+
+@pytest.mark.parametrize("single", [False, True])
+def test_a_vast_step_from_a_sure_choice_loses_no_digits(single, monkeypatch):
+    monkeypatch.setattr(predictor, "_WORTH_FLOAT32", 0 if single else np.inf)
+    fit, rows = fitted("0 + cost"), changed("air", cost=-100)
+    expected = shares(fit, changed("air", cost=100)) - shares(fit, rows)
+    assert fit.effects({"cost.air": "+200"}, rows).draws() == pytest.approx(expected, abs=1e-5)
 
 
 def test_what_describes_a_task_changes_for_all_its_options(fit):

@@ -76,16 +76,21 @@ class ChoicePredictor(Predictor):
             moves = (after - before) * (1 if rates is None else rates[span].ravel())
             gain = (moves.T.astype(self.dtype) @ self.coefficients[columns, 0]).reshape(shares.shape)
             if rates is None:
-                gain = np.expm1(gain.clip(-np.inf, _LARGEST_CHANGE, out=gain), out=gain)
-                gain /= (1 + gain * shares).clip(np.finfo(self.dtype).tiny, np.inf)
+                odds = np.exp(gain.clip(-_LARGEST_CHANGE, _LARGEST_CHANGE, out=gain), out=gain)
+                # One less a share near one would have no digits left.
+                is_most = shares > 0.75
+                rest = np.where(is_most, np.where(is_most, 0, shares).sum(axis=1, keepdims=True), 1 - shares)
+                gain = (odds - 1) / (rest + odds * shares)
             gain *= shares
             gain *= self._by_task(weights, span)
-            # The changed option takes this much of the whole, and every option gives in proportion to its share.
+            # Every other option gives this much of its share to the changed one.
             gain, shares = _by_option(own, gain, size)[:, options], _by_option(own, shares, size)
             for cell in np.unique(cells[span]):
                 inside = slice(*np.searchsorted(cells[span], [cell, cell + 1]))
                 total[cell] -= np.einsum("tod,tkd->okd", gain[inside], shares[inside])
-                total[cell, np.arange(len(options)), options] += gain[inside].sum(axis=0)
+        own_places = slice(None), np.arange(len(options)), options
+        total[own_places] = 0
+        total[own_places] = -total.sum(axis=2)
         return total
 
     def _by_task(self, weights: np.ndarray, span: slice) -> np.ndarray:
