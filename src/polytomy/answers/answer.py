@@ -71,6 +71,7 @@ class Answer:
     is_whole: bool = True  # it has every row that its question gave
     repeats: np.ndarray | None = None  # how often each `row` label came before, if the index has duplicates
     rows_vary: bool = False  # it averages over rows that were sampled or imputed, and allows for that
+    changes_options: bool = False  # its key `option` says whose attribute changes
     origin: bytes = b""  # tells one fit's draws from another's
 
     def __len__(self) -> int:

@@ -57,7 +57,7 @@ def effects(changes: Sequence[Change], posterior: Posterior, population: Populat
     limits.check_memory(40.0 * cell_size, "These effects", remedy)
     asked, contrasted, options = zip(*labels * len(averager))
     keys = averager.keys(len(labels)) | {"term": [change.variable for change in asked], "contrast": list(contrasted)}
-    if any(model.varies_by_option(change.variable) for change in changes):
+    if changes_options := any(model.varies_by_option(change.variable) for change in changes):
         keys = {f"{name}_" if name == "option" else name: own for name, own in keys.items()} | {"option": list(options)}
     keys["outcome"] = list(model.categories) * (len(asked) // size)
     kinds = ["slope" if change.is_slope else "contrast" for change, _, _ in labels]
@@ -75,6 +75,7 @@ def effects(changes: Sequence[Change], posterior: Posterior, population: Populat
         titles=model.titles,
         row_kinds=np.tile(kinds, len(averager)),
         mixed_units="slope" in kinds and not first.is_elasticity and len({change.variable for change in changes}) > 1,
+        changes_options=changes_options,
         weighing=averager.weighing(len(labels)),
     )
     return answer.settled()

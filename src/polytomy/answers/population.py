@@ -151,8 +151,9 @@ class Question:
         specification = fitted.model.specification
         if not given and not self.request.roles and self.at:
             return ""
+        noun = "tasks" if specification.choices else "observations"
         weights = self.weights or (None if given else specification.survey_weights)
-        whom = f"Averaged over {given or f'the {fitted.record.nobs:,} fitted observations'}"
+        whom = f"Averaged over {given or f'the {fitted.record.nobs:,} fitted {noun}'}"
         whom += f"{self.scope}." if weights is None else f", weighted by {weights!r}{self.scope}."
         if not given and self.predictors and fitted.is_resampled:
             whom += " The intervals are for the population that they were drawn from."

@@ -79,10 +79,11 @@ def _by_importance(fitted: Fitted, sample: Sample, observations: Observations, g
         is_cheap = len(doubtful) <= _MOST_REFITS and work * len(doubtful) <= _CHEAP
         folds = max(_FEWEST_FOLDS, math.ceil(FOLDS * len(doubtful) / everyone.weights.sum()))
         folds = len(doubtful) if is_cheap else min(folds, len(doubtful))
+        is_small = is_cheap and folds * fitted.model.size**2 <= _CHEAP  # or else the whitening is dear
         for fold in range(folds):
             own = np.arange(fold, len(doubtful), folds)
             weights = everyone.weights - np.bincount(places[own], minlength=len(everyone.weights))
-            found = _refitted(fitted, weights, sample.take(rows[own]), _CAREFUL_DRAWS if is_cheap else _QUICK_DRAWS)
+            found = _refitted(fitted, weights, sample.take(rows[own]), _CAREFUL_DRAWS if is_small else _QUICK_DRAWS)
             outside[doubtful[own]], guesses[doubtful[own]] = found
         count = plural(observations.weights[doubtful].sum(), "observation")
         how = "each" if folds == len(doubtful) else f"them, in {folds} folds"

@@ -103,6 +103,11 @@ def refit(fitted: Fitted, weights: np.ndarray, draws: int) -> Posterior:
         factors = group_weights.within_groups(model, sample)
         weights = (weights if factors is None else weights * factors) / adjustment.tempering
     targets = [_targets(model, own, options.device) for own in _copies(sample.reweighted(weights))]
+    means = [fitted.posterior.positions(node).mean(axis=0, dtype=float) for node in range(len(model.nodes))]
+    targets = [
+        [own if own.likelihood.constraint else replace(own, guess=mean) for own, mean in zip(copy, means)]
+        for copy in targets
+    ]
     samplers, length = _start(targets, options, Progress())
     return _sample(model, samplers, length, [], options, Progress())[0]
 

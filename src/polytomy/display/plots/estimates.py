@@ -66,6 +66,9 @@ def _coefficients(answer: Answer, level: float, palette: Palette, look: Look) ->
     if table["term"].nunique() > MOST_ROWS and (kinds == "level").any():
         is_drawn &= kinds != "level"
         hidden = ["The single levels of group terms are left out; plot.groups() draws them."]
+    if (kinds == "correlation").any() and (kinds != "correlation").any():
+        is_drawn &= kinds != "correlation"
+        hidden.append("The correlations are left out; plot.posterior() draws them.")
     if (kinds == "cut").any() and (kinds[is_drawn] != "cut").any():
         is_drawn &= kinds != "cut"
         hidden.append("The cuts are left out; plot.posterior() draws them.")
@@ -101,6 +104,8 @@ def _quantities(answer: Answer, level: float, palette: Palette, look: Look) -> D
     if "row" in names and look.sort is False and len(answer) > MOST_ROWS * len(palette.categories):
         answer, notes = answer.head(MOST_ROWS * len(palette.categories)), ["Only the first rows are drawn."]
     keys = pd.DataFrame(answer.keys, range(len(answer)))
+    if answer.changes_options and "option" in keys:  # as the outcomes bear the same names
+        keys["option"] = "changing " + keys["option"]
     changes, others = _changes(answer, keys), [name for name in names if name != along]
     several = len(set(changes)) > 1
     if changes[0] and names and not several and look.title is None and not look.axes:

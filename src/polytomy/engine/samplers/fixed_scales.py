@@ -19,6 +19,7 @@ GPU_CHAINS = 64
 _SATURATES_A_GPU = 100_000  # rows
 _ELEMENTS_A_CALL = 5e8  # a fraction of a second, so that progress moves and Ctrl-C is prompt
 _FEW_STEPS = 2.2  # a trajectory; a better Gaussian could save at most one of them
+_NEARLY = 1.25
 _MILD_SKEW = 0.5  # sd of the gradient that the Gaussian leaves unexplained
 _WORTH_FLOAT32 = 128  # parameters
 
@@ -109,10 +110,15 @@ class FixedScalesSampler(Sampler):
         self._hamiltonian.step = QUARTER_TURN / np.clip(np.sqrt(spread), 1, 16)
         white = self._xp.asarray(self._independence.white * (1 if spread < 10 else 0.3))
         self._state = self._first_state(self._evaluate, white)
+        self._steps: list[float] = []  # of a trajectory, after each window
         self._window(8 if self._warm_up() else 14, settled=3)
 
     def _fits_well(self, window: int, draws: np.ndarray) -> bool:
-        return self._hamiltonian.steps < _FEW_STEPS
+        """Or as well as it ever will: two refits have saved next to no steps, and left no direction wide."""
+        self._steps.append(steps := self._hamiltonian.steps)
+        is_round = self._hamiltonian.turn < _NEARLY * QUARTER_TURN
+        is_last = window == len(self._windows) - 1
+        return steps < _FEW_STEPS or (window == 2 and not is_last and is_round and _NEARLY * steps > self._steps[0])
 
     def _move(self) -> Array:
         self._state, chance = self._hamiltonian.move(self._state, self._evaluate)
