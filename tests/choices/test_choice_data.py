@@ -91,6 +91,8 @@ def test_bad_wide_data_names_the_row_or_the_column():
         ),
         (wide.drop(columns="cost.bus"), r"'bus' has the column .* but none for 'cost'"),
         (wide.assign(mode=wide["mode"].mask(wide.index == 5, "ship")), "'ship' in row 5, but there is no column"),
+        (wide.assign(cost=1.0), "'cost' beside columns such as 'cost.air'"),
+        (wide.rename(columns=lambda name: name.replace("cost.", "cost")), "nor one for each option, named like"),
         (wide.assign(cost_bus=1.0), "are for the same option"),
         (wide.filter(regex="^(?!av)"), r"available='av'\) needs a column for each option"),
     ]:
@@ -115,6 +117,8 @@ def test_a_stray_column_is_not_taken_for_an_option():
         ("cbind(chosen, n) ~ cost", {}, r"cbind\(\) cannot"),
         ("chosen ~ cost + (1 | alt)", {}, "a group must hold whole tasks"),
         ("chosen ~ cost + (cost | person)", {}, r"Write \(0 \+ price \| person\)"),
+        ("chosen ~ cost", {"survey": polytomy.Survey(subset='alt != "air"')}, "cannot be part of the design"),
+        ("chosen ~ cost", {"choices": Choices()}, "If the data is long"),
         ("chosen ~ .", {"choices": WIDE}, "in wide data cannot"),
         ("chosen ~ cost", {"choices": "case"}, "must be a polytomy.Choices"),
     ],
@@ -122,6 +126,19 @@ def test_a_stray_column_is_not_taken_for_an_option():
 def test_what_cannot_be_combined_is_refused_by_name(formula, options, message):
     with pytest.raises(PolytomyError, match=message):
         polytomy.fit(formula, DATA, **{"choices": LONG} | options)
+
+
+def test_one_options_column_can_also_pick_the_tasks():
+    wide = widened(long_frame(200, offered=1))
+    fit = polytomy.fit("mode ~ cost", wide, choices=Choices(), survey=polytomy.Survey(subset="`cost.air` < 5"))
+    assert fit.nobs == (wide["cost.air"] < 5).sum() and fit.categories == ["air", "bus", "car", "rail"]
+    with pytest.raises(PolytomyError, match="'cost' beside columns"):
+        fit.predict(wide.assign(cost=1.0))
+
+
+def test_a_mistyped_cell_that_makes_an_attribute_is_noted():
+    data = DATA.assign(income=DATA.income.mask(DATA.index == 0, 36))
+    assert "only in task 1, but" in " ".join(polytomy.fit("chosen ~ cost + income", data, choices=LONG).notes)
 
 
 def test_dask_is_refused():

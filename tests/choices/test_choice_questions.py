@@ -1,5 +1,7 @@
 """Shares, scenarios and effects, and the other verbs, on choice models."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from offers import LONG, OPTIONS, WIDE, long_frame, probabilities_by_hand, widen
 import polytomy
 from polytomy import PolytomyError, Survey
 from polytomy.cli import main
+from polytomy.display import sentences
 from polytomy.posterior import predictor
 
 DATA = long_frame(150, people=15)
@@ -231,3 +234,18 @@ def test_the_shell(tmp_path, monkeypatch, capsys):
         )
         (tmp_path / "out.csv").write_text(capsys.readouterr().out)
         assert pd.read_csv("out.csv")["mean"].to_numpy() == pytest.approx(expected, abs=1e-3)
+
+
+def test_an_options_mean_range_and_quartiles_are_its_own(tmp_path):
+    data = DATA.assign(cost=DATA.cost + 100 * (DATA.alt != "rail"))
+    fit, own = fitted("cost", data), data.cost[data.alt == "rail"]
+    assert fit.predict(at={"cost.rail": "mean"}).table()["cost.rail"][0] == pytest.approx(own.mean())
+    assert fit.plot.curves("cost.rail").axes[0].lines[0].get_xdata().max() == pytest.approx(own.max())
+    (sentence,) = sentences.tell(fit._fitted, 1e8).sentences
+    option, high, low = re.search(r"“(\w+)” at ([\d.]+) rather than ([\d.]+)", sentence).groups()
+    assert [float(low), float(high)] == pytest.approx(data.cost[data.alt == option].quantile([0.25, 0.75]), abs=0.2)
+
+
+def test_new_people_can_be_weighted(fit):
+    rows = DATA.assign(person=DATA.person + 100, w=2.0)
+    assert fit.predict(rows, weights="w").mean() == pytest.approx(fit.predict(rows, by=[]).mean())

@@ -107,7 +107,7 @@ def test_many_levels_take_one_slot_a_row():
         ("y ~ bs(x, knots=[99])", "strictly between"),
         ("y ~ poly(I(age > 50), 2)", "at least 3 different values"),
         ("y ~ poly(x, 2, raw=True)", "only 'degree'"),
-        ("y ~ (1 + x | g)", r"\|\|"),
+        ("y ~ (1 + x | g) + (0 + z | g)", r"\|\|"),
         ("y ~ x * (1 | g)", "on its own"),
         ("y ~ x | g", "brackets"),
         ("y ~ g + (1 | g)", "both a predictor and a group"),

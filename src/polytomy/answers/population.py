@@ -133,7 +133,7 @@ class Question:
             for name in self.predictors:
                 notes += _vet_column(model, name, *given([name]))
             for group in model.design.groups:
-                if self.weights is not None and set(group.columns) <= set(self.predictors):
+                if self.weights is not None and not model.options and set(group.columns) <= set(self.predictors):
                     refuse_recoded(group, given(group.columns)[0])
         if moved := [name for name in self.grid.columns if name not in self.at]:
             notes.append(f"What at determines in the fitted rows moves with it: {listing(moved)}.")

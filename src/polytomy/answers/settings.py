@@ -9,6 +9,7 @@ import pandas as pd
 
 from polytomy import arguments
 from polytomy.answers.levels import refuse_misspelt
+from polytomy.answers.one_option import as_seen_by
 from polytomy.data.labels import label_text, matching
 from polytomy.data.table import Column, Labels, Table, as_labels
 from polytomy.errors import PolytomyError, listing, suggestion
@@ -23,7 +24,8 @@ def predictor_name(model: Model, name: object, argument: str) -> str:
     if isinstance(name, str) and model.options:
         if model.source(name) != name:
             return name
-        if name == model.options.column:
+        available = model.specification.choices and model.specification.choices.available
+        if name == model.options.column or (available and name.startswith((f"{available}.", f"{available}_"))):
             raise PolytomyError(
                 "The options on offer cannot be set. To add or remove one, pass the changed tasks as data."
             )
@@ -31,9 +33,8 @@ def predictor_name(model: Model, name: object, argument: str) -> str:
             example = f"{name}.{model.categories[0]}"
             raise PolytomyError(f"{name!r} is an attribute, so say whose is meant, as in {example!r}.")
     if not isinstance(name, str) or name not in model.variables:
-        raise PolytomyError(
-            f"{argument} names {name!r}, which is not a predictor of this fit. {suggestion(str(name), model.variables)}"
-        )
+        hint = suggestion(str(name), model.formula.variables)
+        raise PolytomyError(f"{argument} names {name!r}, which is not a predictor of this fit. {hint}")
     return name
 
 
@@ -94,7 +95,7 @@ def spelt_out(fitted: Fitted, at: Any) -> Any:
         words = {"all", "mean"} - set(variable.levels or ())
         if isinstance(given, str | list | tuple):
             parts = [
-                _meant(fitted, source, own) if isinstance(own, str) and own in words else [own]
+                _meant(as_seen_by(fitted, name), source, own) if isinstance(own, str) and own in words else [own]
                 for own in arguments.as_list(given)
             ]
             found[name] = [value for part in parts for value in part]

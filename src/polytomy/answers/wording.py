@@ -6,6 +6,7 @@ from typing import Any
 from polytomy.answers.answer import Answer, Unit
 from polytomy.answers.keys import labels_of
 from polytomy.data.labels import label_text
+from polytomy.model.coefficients import SCALES
 
 Fields = dict[str, Any]
 
@@ -48,6 +49,8 @@ def combined(sign: str, left: Answer | float, right: Answer | float) -> Fields:
     else:
         sides = [_with_keys(own, answers) if isinstance(own, Answer) else label_text(own) for own in (left, right)]
         names = {"measure": between(sides[0], sign, sides[1]), "subject": ""}
+    if sign == "/" and isinstance(right, Answer) and names["measure"] == SCALES["log_odds"]:
+        names["measure"] = "Ratio of coefficients"  # such as a willingness to pay, which is in money
     if sign == "+" and [own.unit for own in answers] == ["ratio", "ratio"]:
         names["measure"] = f"A sum of ratios, which is no ratio itself (ratios combine by *). {names['measure']}"
     if sides[0] == sides[1]:  # as for two sets of rows

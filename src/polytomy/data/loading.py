@@ -102,7 +102,9 @@ def _as_tasks(table: Table, request: Request, names: Sequence[str]) -> Table:
     assert asked is not None
     asked = replace(asked, constant=asked.constant | {*request.series(names), *request.optional} - set(request.roles))
     offers = (
-        wide_offers(table, asked, request.wide_series(names)) if asked.choices.is_wide else long_offers(table, asked)
+        wide_offers(table, asked, request.wide_series(names), request.roles, names)
+        if asked.choices.is_wide
+        else long_offers(table, asked)
     )
     # Such columns were read only to find the tasks, or to watch for stacked copies.
     incidental = {*asked.choices.columns, *request.optional} - set(request.roles)

@@ -71,12 +71,19 @@ class Request:
         stems = [*filter(self.tasks.may_vary, self.roles), *filter(None, [self.tasks.choices.available])]
         # An attribute that was alike for all options when it was fitted still has a column for each.
         stems += [name for name in self.roles if self.new_rows and name not in stems]
-        series = find_series(stems, self.roles, names)
+        series = find_series(stems, names)
         if (available := self.tasks.choices.available) and available not in series:
             raise PolytomyError(
                 f"Choices(available={available!r}) needs a column for each option, named like '{available}.car' or "
                 f"'{available}_car', and none that is named just {available!r}. If the data is long, give task=."
             )
+        present = {*map(folded, names), *series, self.tasks.outcome, self.tasks.choices.option_column}
+        for name in filter(self.tasks.may_vary, self.roles):
+            if not present & {name, folded(name)}:
+                raise PolytomyError(
+                    f"There is no column {name!r}, nor one for each option, named like '{name}.car' or '{name}_1'. "
+                    f"{suggestion(name, filter(None, names))}"
+                )
         return series
 
     def among(self, columns: Sequence[str]) -> Request:

@@ -122,7 +122,7 @@ def _probabilities(fitted: Fitted, palette: Palette) -> Iterator[str]:
     most = _MOST_CURVES if len(model.categories) <= 8 else 2
     for name in names[:most]:
         try:
-            name += f".{sentences.example_option(fitted)}" if model.varies_by_option(name) else ""
+            name += f".{sentences.example_option(fitted, name)}" if model.varies_by_option(name) else ""
             asked = curves.Asked(name, work=_WORK)
             if model.tree.scales:
                 yield _picture(curves.shares(fitted, palette, asked), f"Shares by {model.title(name)}")
@@ -140,6 +140,8 @@ def _probabilities(fitted: Fitted, palette: Palette) -> Iterator[str]:
 
 def _groups(fitted: Fitted, palette: Palette) -> Iterator[str]:
     names = list(dict.fromkeys(group.name for group in fitted.model.design.groups)) if fitted.sample else []
+    if (choices := fitted.model.specification.choices) and not choices.has_names:
+        return
     for name in names[:_MOST_GROUP_TERMS]:
         yield _picture(groups.groups(fitted, palette, name, work=_WORK), f"Estimates and raw shares by {name}")
     if others := names[_MOST_GROUP_TERMS:]:

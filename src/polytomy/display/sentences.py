@@ -12,10 +12,11 @@ from polytomy.answers.asked_changes import vetted
 from polytomy.answers.bounded import audience_for, bounded
 from polytomy.answers.changes import Change, default_changes, middle_half
 from polytomy.answers.effects import effects
+from polytomy.answers.one_option import as_seen_by
 from polytomy.data.labels import label_text
 from polytomy.errors import PolytomyError, listing, plural
 from polytomy.fitting.result import Fitted
-from polytomy.model.model import Model
+from polytomy.model.model import Model, Variable
 
 _MOST_LEVELS, _MOST_CHANGES, _MOST_NAMED = 12, 24, 3
 _POINTS = ["mean", "sd", "lower", "upper"]
@@ -33,11 +34,11 @@ def predictors(model: Model) -> list[str]:
     """Those that vary, apart from the columns that only name groups."""
     used = {name for factor in model.formula.factors for name in factor.variables}
     used -= set(model.specification.option_columns)
-    return [
-        name
-        for name, variable in model.variables.items()
-        if name in used and (len(variable.levels or ()) > 1 or variable.low < variable.high)
-    ]
+    return [name for name, variable in model.variables.items() if name in used and _varies(variable)]
+
+
+def _varies(variable: Variable) -> bool:
+    return len(variable.levels or ()) > 1 or variable.low < variable.high
 
 
 def tell(fitted: Fitted, work: float) -> Story | None:
@@ -50,15 +51,18 @@ def tell(fitted: Fitted, work: float) -> Story | None:
         except PolytomyError as error:
             refusals.append(error)
             continue
-        own = default_changes(fitted, name)
+        option = example_option(fitted, name) if model.varies_by_option(name) else None
+        seen = fitted if option is None else as_seen_by(fitted, f"{name}.{option}")
+        if not _varies(seen.model.variables[name]):  # an option always has the same value, so nothing is typical
+            omitted.append(name)
+            continue
+        own = default_changes(seen, name)
         contrasts = sum(len(change.contrasts) for change in own)
         if contrasts >= _MOST_LEVELS or count + contrasts > _MOST_CHANGES:
             omitted.append(name)
             continue
         has_slope |= own[0].is_slope
-        own = [middle_half(fitted, name) if change.is_slope else change for change in own]
-        if model.varies_by_option(name):
-            own = [replace(change, option=example_option(fitted)) for change in own]
+        own = [replace(middle_half(seen, name) if change.is_slope else change, option=option) for change in own]
         changes += {tuple(change.pairs): change for change in own}.values()
         count += contrasts
     if not changes:
@@ -92,10 +96,13 @@ def tell(fitted: Fitted, work: float) -> Story | None:
     return Story(answer, table, sentences, [*audience.notes, *notes])
 
 
-def example_option(fitted: Fitted) -> str:
-    """The one chosen most often, whose attributes the report changes."""
+def example_option(fitted: Fitted, attribute: str) -> str:
+    """The one whose attribute the report changes: of the most chosen, the first in which that varies."""
     model, sample = fitted.model, fitted.rows("The effect of an attribute")
-    return model.categories[np.bincount(model.outcomes(sample.table), sample.weights).argmax()]
+    order = np.argsort(-np.bincount(model.outcomes(sample.table), sample.weights), kind="stable")
+    options = [model.categories[place] for place in order[:_MOST_LEVELS]]
+    seen = ((own, as_seen_by(fitted, f"{attribute}.{own}").model.variables[attribute]) for own in options)
+    return next((own for own, variable in seen if _varies(variable)), options[0])
 
 
 def _name(change: Change) -> str:

@@ -32,8 +32,9 @@ def check_layout(model: Model, sample: Sample) -> list[str]:
         # A level that runs through nearly every cluster has the whole design's degrees of freedom.
         enough = min(LEAST_CLUSTERS, 0.75 * sample.design.units_in(0 * level)[0])
         if clusters < enough and respondents >= 2 * clusters:
+            effects = "1" if group.varying.scale_names == ["Intercept"] else "..."
             raise PolytomyError(
-                f"(1 | {group.name}) cannot be used with this survey design: a typical level has "
+                f"({effects} | {group.name}) cannot be used with this survey design: a typical level has "
                 f"{plural(clusters, 'cluster')}. With fewer than {LEAST_CLUSTERS}, the levels' differences cannot be "
                 "told from the clusters', and their intervals miss too often. Drop the group term, as the design "
                 "already allows for clusters; or keep only the weights, and give the clusters a group term."

@@ -35,6 +35,10 @@ class Variable:
     high: float = 0.0
     mean: float = 0.0
 
+    @classmethod
+    def of(cls, numbers: np.ndarray, weights: np.ndarray) -> Variable:
+        return cls(None, float(numbers.min()), float(numbers.max()), float(numbers @ weights / weights.sum()))
+
 
 class Model:
     def __init__(
@@ -50,7 +54,9 @@ class Model:
         self.design: Design  # of every term; a node may have fewer
         if choices := specification.choices:
             (fork,) = self.tree.forks
-            self.options = Options(choices.option_column, categories, fork.baseline, specification.attributes)
+            self.options = Options(
+                choices.option_column, categories, fork.baseline, specification.attributes, tuple(variables)
+            )
             self.design = ChoiceDesign(self.formula, specification.prior, learned, self.options)
             self.nodes: list[NodeModel] = [ChoiceNode(fork, self.design, specification.prior)]
         else:
@@ -87,8 +93,7 @@ class Model:
                 if len(present) == 1:
                     notes.append(f"{name!r} has the one level {present[0]!r}, so it cannot explain anything.")
             else:
-                mean = float(column @ weights / weights.sum())
-                variables[name] = Variable(None, float(column.min()), float(column.max()), mean)
+                variables[name] = Variable.of(column, weights)
         variables |= {name: Variable(list(categories)) for name in specification.option_columns}
         model = cls(replace(specification, tree=tree, ordered=False), categories, variables, learned)
         model._check_size()
@@ -147,8 +152,7 @@ class Model:
 
     def source(self, name: str) -> str:
         """The predictor behind a name that a question sets: cost for cost.air, and otherwise the name itself."""
-        is_setting = self.options and name not in self.variables and name in self.options.settings
-        return self.options.settings[name][0] if self.options and is_setting else name
+        return self.options.settings[name][0] if self.options and name in self.options.settings else name
 
     def role(self, name: str) -> Role:
         """How new rows are read: as the fit read its own."""

@@ -111,6 +111,11 @@ class Specification:
         if formula.outcome in choices.columns or choices.available in formula.variables:
             named = formula.outcome if formula.outcome in choices.columns else choices.available
             raise PolytomyError(f"Choices names {named!r}, so it cannot have that place in the formula too.")
+        if choices.option in (*design_roles(self.survey, self.imputations), self.counts or ""):
+            raise PolytomyError(
+                f"{choices.option!r} names the options, so it cannot be part of the design, which describes whole "
+                "tasks. To leave an option out, drop its rows and the tasks in which it was chosen."
+            )
         if choices.option in formula.grouping:
             raise PolytomyError(
                 f"(1 | {choices.option}) cannot be used with choices, as a group must hold whole tasks. The intercept "

@@ -9,7 +9,7 @@ import numpy as np
 
 from polytomy.data.choices.tasks import by_option
 from polytomy.data.frames import is_dask
-from polytomy.data.table import Labels, Marginal, Note, Order, Table, concatenate
+from polytomy.data.table import Labels, Marginal, Note, Order, Table, concatenate, values_of
 from polytomy.model.model import Model
 from polytomy.model.specification import Specification
 from polytomy.rows.imputed import is_listed, load_copies, refuse_stacked, watching, with_copies
@@ -19,6 +19,8 @@ from polytomy.rows.sample import Sample
 from polytomy.rows.screening import screen
 from polytomy.rows.selection import Dropped, select_rows
 from polytomy.rows.sketch import Sketch
+
+_SELDOM = 0.02  # of the tasks
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,31 @@ def prepare(specification: Specification, data: Any) -> Prepared:
     coded = {name for factor in formula.factors if factor.coding == "C" for name in factor.variables}
     marginal = samples.marginal(Sample.stacked, Sketch.keys(formula, labelled), frozenset([*coded, *formula.grouping]))
     if specification.choices:
+        notes += _attribute_notes(specification, marginal([])[0])
         marginal = by_option(marginal, specification.choices.option_column)
     screen(formula, specification.recoding, marginal, dropped.missing)
     order = example.origin.orders.get(formula.outcome) if example.origin else None
     order = "listed" if formula.count_columns else order
     return Prepared(specification, samples, marginal, order, notes)
+
+
+def _attribute_notes(specification: Specification, tasks: Table) -> list[str]:
+    """The data decides what is an attribute, so one mistyped cell can change the model."""
+    if not any(
+        name in specification.formula.variables for name in (*specification.attributes, *specification.option_columns)
+    ):
+        return [
+            "No predictor varies among a task's options, so each has a coefficient for every option but the baseline."
+        ]
+    notes = []
+    for name in specification.attributes:
+        values = values_of(tasks[name])
+        if 0 < (varies := (values != values[:, :1]).any(axis=1)).mean() < _SELDOM:
+            notes.append(
+                f"{name!r} differs from option to option only in {tasks.locate(varies)}, but that makes it an "
+                "attribute. If it describes the whole task, mend those cells."
+            )
+    return notes
 
 
 def _remarks(selected: tuple[Sample, Dropped]) -> tuple[Dropped, tuple[Note | str, ...], list[str]]:

@@ -47,6 +47,10 @@ class Choices:
         return self.task is None
 
     @property
+    def has_names(self) -> bool:
+        return self.is_wide or self.option is not None
+
+    @property
     def task_columns(self) -> list[str]:
         return arguments.names("task", self.task)
 

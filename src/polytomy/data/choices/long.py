@@ -1,5 +1,6 @@
 """Rows that each hold one option of a task, gathered into tasks."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -52,7 +53,7 @@ def long_offers(table: Table, asked: TaskRequest) -> Offers:
         if (absent := is_missing(table[name])).any():
             raise PolytomyError(f"The column {name!r}, which Choices names, is missing in {table.locate(absent)}.")
     first, task = table.distinct([asked.copies, *names] if asked.copies else names)
-    keys = [shown(table[name][first]) for name in names]
+    keys = [_ids(table[name][first]) for name in names]
     index = pd.MultiIndex.from_arrays(keys, names=names) if names[1:] else pd.Index(keys[0], name=names[0])
     origin = replace(table.origin or Origin(index), index=index, file=None, lines=(), noun="task")
     if choices.option is None:
@@ -65,9 +66,16 @@ def long_offers(table: Table, asked: TaskRequest) -> Offers:
     return Offers(table, Table({}, np.arange(len(first)), origin, table.notes), task, option, is_available, chosen)
 
 
+def _ids(column: Column) -> np.ndarray:
+    """A grouping is read as labels, but its whole numbers must name a task as they would in any other column."""
+    if isinstance(column, Labels) and all(re.fullmatch(r"0|[1-9][0-9]{0,17}", own) for own in column.levels):
+        return np.array(list(map(int, column.levels)), np.int64)[column.codes]
+    return shown(column)
+
+
 def gathered(offers: Offers, asked: TaskRequest, is_wanted: Callable[[str], bool]) -> Table:
     """A row for each task. Columns that were not wanted by name are left out if they vary."""
-    _check(offers)
+    _check(offers, len(asked.choices.task_columns) == 1)
     rows, option = _slots(offers), asked.choices.option_column
     columns: dict[str, Column] = {option: offers.option[rows]}
     if offers.chosen is not None:
@@ -94,12 +102,17 @@ def gathered(offers: Offers, asked: TaskRequest, is_wanted: Callable[[str], bool
 _ONE_VALUE = "Only the fit's attributes can: any other column must describe the whole task."
 
 
-def _check(offers: Offers) -> None:
+def _check(offers: Offers, is_one_column: bool) -> None:
     is_repeat = pd.Series(offers.task * len(offers.option.levels) + offers.option.codes).duplicated().to_numpy()
-    several = "If tasks are numbered within each person, give both columns, as in task=['person', 'task']."
+    several = (
+        "If tasks are numbered within each person, give both columns, as in task=['person', 'task']. " * is_one_column
+        + "If the table stacks imputed copies, give imputations=."
+    )
     if is_repeat.any():
         fault = f"an option comes more than once ({listing(offers.option[is_repeat][:1].text())})"
-        offers.refuse(offers.count(is_repeat) > 0, fault, several)
+        offers.refuse(
+            offers.count(is_repeat) > 0, fault, f"If options have no names of their own, leave option= out. {several}"
+        )
     if offers.chosen is not None:
         count, has_gap = offers.count(offers.chosen == 1), offers.count(offers.chosen < 0) > 0
         offers.refuse(count > 1, "more than one option was chosen", f"Each task needs exactly one. {several}")

@@ -1,7 +1,8 @@
 """Rows that each hold a task, with a column for each attribute of each option."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
@@ -16,12 +17,11 @@ SEPARATORS = "._"
 type Series = dict[str, dict[str, str]]  # attribute -> option -> column
 
 
-def find_series(stems: Iterable[str], wanted: Iterable[str], names: Sequence[str]) -> Series:
+def find_series(stems: Iterable[str], names: Sequence[str]) -> Series:
     """The columns of those stems that are no column themselves."""
     present, series = set(map(folded, names)), dict[str, dict[str, str]]()
     stems = sorted((stem for stem in stems if folded(stem) not in present), key=len, reverse=True)
-    taken = set(map(folded, wanted))
-    for name in (name for name in names if folded(name) not in taken):
+    for name in names:
         for stem in stems:
             head, separator, option = name[: len(stem)], name[len(stem) : len(stem) + 1], name[len(stem) + 1 :]
             if folded(head) == folded(stem) and option and separator in SEPARATORS:
@@ -36,20 +36,37 @@ def find_series(stems: Iterable[str], wanted: Iterable[str], names: Sequence[str
     return {stem: {key: name for key, name in own.items() if key in kept} for stem, own in series.items()}
 
 
-def wide_offers(table: Table, asked: TaskRequest, series: Series) -> Offers:
+def wide_offers(
+    table: Table, asked: TaskRequest, series: Series, wanted: Collection[str], names: Sequence[str]
+) -> Offers:
+    """`wanted` holds the columns that were asked for by their own names, and `names` all that the data has."""
     outcome = as_labels(table[asked.outcome]) if asked.outcome in table.columns else None
     known = outcome.levels if outcome is not None else asked.options
     spelling = {folded(label): label for label in known}
     series = {
-        stem: {key if key in known else spelling.get(folded(key), key): name for key, name in own.items()}
+        stem: {
+            key if key in known else spelling.get(folded(key), key): name
+            for key, name in own.items()
+            if name not in wanted or folded(key) in spelling
+        }
         for stem, own in series.items()
     }
     found = {option for own in series.values() for option in own} or set(known)
     options = (*(label for label in known if label in found), *sorted_labels(found - set(known)))
+    if not series and options == ("0", "1"):
+        raise PolytomyError(
+            f"{asked.outcome!r} is 0 or 1, and no attribute has a column for each option. If the data is long, with a "
+            "row for each option, give Choices(task=...)."
+        )
     _check_complete(series, options)
+    _refuse_both(
+        [name for name in table.columns if name in wanted and asked.may_vary(name) and name != asked.outcome],
+        options,
+        names,
+    )
 
     task, place = np.tile(np.arange(len(table)), len(options)), np.repeat(np.arange(len(options)), len(table))
-    in_series = {name for own in series.values() for name in own.values()}
+    in_series = {name for own in series.values() for name in own.values() if name not in wanted}
     columns = table.select(name for name in table.columns if name not in in_series).take(task).columns
     is_available = np.ones(len(task), bool)
     for stem, own in series.items():
@@ -69,6 +86,17 @@ def wide_offers(table: Table, asked: TaskRequest, series: Series) -> Offers:
         chosen = np.where(codes[task] < 0, -1, codes[task] == place)
     long = Table(columns, table.rows[task], table.origin)
     return Offers(long, replace(table, columns={}), task, Labels(place.astype(np.int32), options), is_available, chosen)
+
+
+def _refuse_both(plain: Sequence[str], options: Sequence[str], names: Sequence[str]) -> None:
+    """A file often holds the chosen option's price too."""
+    known = {folded(name): name for name in names}
+    for name, separator, option in product(plain, SEPARATORS, options):
+        if other := known.get(folded(name + separator + option)):
+            raise PolytomyError(
+                f"There is a column {name!r} beside columns such as {other!r}, so {name!r} could mean either. "
+                f"To use each option's own, drop or rename the column {name!r}."
+            )
 
 
 def _check_complete(series: Series, options: Sequence[str]) -> None:

@@ -10,6 +10,7 @@ import pandas as pd
 from polytomy import arguments
 from polytomy.answers.bounded import PICTURE_WORK, audience_for, bounded, held_note
 from polytomy.answers.changes import separate_values, step_sides
+from polytomy.answers.one_option import as_seen_by
 from polytomy.answers.population import Audience, range_notes
 from polytomy.answers.predictions import averaged
 from polytomy.answers.settings import make_grid, predictor_name, setting, spelt_out
@@ -88,6 +89,7 @@ def _along(fitted: Fitted, asked: Asked) -> _Along:
 def _values(fitted: Fitted, variable: str, within: object) -> tuple[dict[str, Any], bool]:
     """Where to draw a predictor, and whether it has values between those."""
     source = fitted.model.source(predictor_name(fitted.model, variable, "The picture"))
+    fitted = as_seen_by(fitted, variable)
     known = fitted.model.variables[source]
     if known.levels is None and known.low == known.high:
         raise PolytomyError(f"{variable!r} is {known.low:g} in every fitted row, so it has no curve.")

@@ -31,6 +31,11 @@ def groups(
     terms = {group.name: list(group.columns) for group in model.design.groups}
     if not terms:
         raise PolytomyError("groups() needs a group term, such as (1 | state), and this formula has none.")
+    if (choices := model.specification.choices) and not choices.has_names:
+        raise PolytomyError(
+            "groups() draws each group's shares of named options, and these have no names. Each person's own "
+            "coefficients are in coefficients()."
+        )
     name = next(iter(terms)) if name is None else arguments.one_of("name", name, list(terms))
     by, (stacked, weights) = terms[name], fitted.rows("groups()").stacked()
     audience, (first_rows, group) = gather(fitted, None, Question.of(fitted, by=by)), stacked.distinct(by)

@@ -36,6 +36,7 @@ class Options:
     names: tuple[str, ...]
     baseline: int
     attributes: tuple[str, ...]
+    predictors: tuple[str, ...]  # all of them
 
     def vary_in(self, factor: Factor) -> bool:
         return any(name == self.column or name in self.attributes for name in factor.variables)
@@ -53,7 +54,7 @@ class Options:
         """The names, such as cost.air, by which a question can set one option's attribute."""
         pairs = [(attribute, name) for attribute in self.attributes for name in self.names]
         found = {separator.join(pair): pair for separator in SEPARATORS for pair in pairs}
-        return {name: pair for name, pair in found.items() if name not in self.attributes}
+        return {name: pair for name, pair in found.items() if name not in self.predictors}
 
 
 class OptionColumns:
