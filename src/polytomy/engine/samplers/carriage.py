@@ -7,6 +7,7 @@ distribution is held. So effects that the data pins down stay where they are, an
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigh
 
 from polytomy.engine.priors.base import PriorBlock
 
@@ -15,6 +16,8 @@ from polytomy.engine.priors.base import PriorBlock
 class Carriage:
     block: PriorBlock
     information: np.ndarray  # (width, width): the data's precision
+    # In this order a triangular root lets no weakly known direction drag a better known one along.
+    basis: np.ndarray  # (width, width): directions, from that of which the data says least
     pulls: np.ndarray  # (sets, width): each set's mean, times its precision
     shifts: np.ndarray  # (drivers, sets * width): how those change with some other coordinates
 
@@ -25,14 +28,16 @@ class Carriage:
         """At one chain's scales, from each set's curvature, its mean, and that mean's slopes (drivers, sets, width)."""
         prior = _precisions(block, scales)[0][0]
         precision = np.linalg.inv(np.linalg.inv(curvatures + prior).mean(axis=0))
-        sizes, axes = np.linalg.eigh(precision - prior)
+        sizes, basis = eigh(precision - prior, prior)
+        inverse = np.linalg.inv(basis)
         shifts = (slopes @ precision).reshape(len(slopes), means.size)
-        return cls(block, axes * sizes.clip(0) @ axes.T, means @ precision, shifts)
+        return cls(block, inverse.T * sizes.clip(0) @ inverse, basis, means @ precision, shifts)
 
     def at(self, scales: np.ndarray, drivers: np.ndarray) -> Carried:
         precisions, inverse_roots = _precisions(self.block, scales)
-        factors = np.linalg.cholesky(self.information + precisions)
-        roots, pulls = np.linalg.inv(factors), self.pulls + (drivers @ self.shifts).reshape(-1, *self.pulls.shape)
+        factors = np.linalg.cholesky(self.basis.T @ (self.information + precisions) @ self.basis)
+        roots = np.linalg.inv(factors) @ self.basis.T
+        pulls = self.pulls + (drivers @ self.shifts).reshape(-1, *self.pulls.shape)
         return Carried(self, scales, precisions, inverse_roots, factors, roots, pulls @ (roots.mT @ roots))
 
 
@@ -50,12 +55,12 @@ class Carried:
     scales: np.ndarray
     prior: np.ndarray  # a set's precision under the prior
     inverse_roots: np.ndarray  # of the block's `roots`
-    factors: np.ndarray  # Cholesky's, of its whole precision
-    roots: np.ndarray  # their inverses
+    factors: np.ndarray  # Cholesky's, of its whole precision in the carriage's basis
+    roots: np.ndarray  # of its covariance
     means: np.ndarray
 
     def whiten(self, effects: np.ndarray) -> np.ndarray:
-        return (effects - self.means) @ self.factors
+        return (effects - self.means) @ np.linalg.inv(self.roots)
 
     def colour(self, white: np.ndarray) -> np.ndarray:
         return self.means + white @ self.roots
@@ -75,6 +80,6 @@ class Carried:
         in_roots = (self.prior @ (in_precision + in_precision.mT) + squares - counts) @ inverses.mT
 
         density, gradient = block.free_density(self.scales, in_roots)
-        jacobian = np.log(roots.diagonal(axis1=1, axis2=2) * inverses.diagonal(axis1=1, axis2=2)).sum(axis=1)
+        jacobian = np.log(inverses.diagonal(axis1=1, axis2=2) / self.factors.diagonal(axis1=1, axis2=2)).sum(axis=1)
         density += block.sets * jacobian - 0.5 * squares.trace(axis1=1, axis2=2)
         return density, gradient, (slope @ covariance).reshape(len(white), -1) @ self.carriage.shifts.T

@@ -34,7 +34,7 @@ class InterweavingSampler(Sampler):
     def __init__(self, target: Target, rng: np.random.Generator, tick: Tick) -> None:
         super().__init__(target, Hamiltonian(rng, acceptance=0.8, most_steps=64), tick)
         self._parameters, self._prior, self._is_levelwise = target.likelihood.parameters, target.prior, suits(target)
-        self._by_level = Hamiltonian(rng, turn=_LEVELS_TURN, acceptance=0.88, short_share=0.12, most_steps=32)
+        self._by_level = Hamiltonian(rng, turn=_LEVELS_TURN, acceptance=0.9, short_share=0.12, most_steps=32)
         self._carrying = Carrying(target.prior, self._is_levelwise, rng)
 
     @property
@@ -77,7 +77,10 @@ class InterweavingSampler(Sampler):
     def _refit(self, draws: np.ndarray) -> None:
         positions, scales = np.split(self._few(draws), [self.target.size], axis=1)
         curvature, prior = self.target.curvature(positions), self._prior.given(np.median(scales, axis=0)[None])
-        self.mode = Mode(draws[:, : self.target.size].mean(axis=0), curvature, prior, Whitening.of(curvature, prior))
+        whitening, gradient = Whitening.of(curvature, prior), self.target(positions, prior, value=False)[1]
+        # A Newton step takes most of the noise out of so few draws' mean, which a carriage would take for data.
+        step = whitening.colour(whitening.pull_back(gradient.mean(axis=0, keepdims=True)))[0]
+        self.mode = Mode(positions.mean(axis=0) + step, curvature, prior, whitening)
         self._carrying.fit(self.mode, draws[:, self.target.size :])
         self._steady = self.mode.whitening if self._is_steady(self._prior.given(scales)) else None
 
