@@ -1,6 +1,7 @@
 """Every public name has a docstring with an example, and the examples run."""
 
 import doctest
+import inspect
 import warnings
 
 import pytest
@@ -32,3 +33,10 @@ def test_the_example_runs(name, known, tmp_path, monkeypatch):
     assert examples
     with warnings.catch_warnings():
         exec("".join(example.source for example in examples), {"polytomy": polytomy, **known})
+
+
+def test_every_signature_can_be_read():
+    """Annotations are evaluated when an editor asks for them, where a late import or a shadowed name would fail."""
+    functions = [getattr(own, "fget", own) for own in NAMES.values()]
+    signatures = [inspect.signature(own) for own in functions if inspect.isfunction(own)]
+    assert len(signatures) > 40

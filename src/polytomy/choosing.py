@@ -13,6 +13,7 @@ from polytomy.errors import PolytomyError
 from polytomy.fit import Fit
 from polytomy.model.prior import Prior
 from polytomy.model.specification import Specification
+from polytomy.spellings import TREE_SPELLINGS, advising
 from polytomy.survey.survey import Survey
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def compare(fits: Mapping[str, Fit]) -> pd.DataFrame:
     return loo.compare({name: fit._fitted for name, fit in fits.items()})
 
 
+@advising("search_trees", TREE_SPELLINGS)
 def search_trees(
     formula: str,
     data: Any,
@@ -78,7 +80,7 @@ def search_trees(
         return search(specification, data, prior is None, whole_number("top", top, 1, 10**5), seed_number(seed), line)
 
 
-def plot_trees(table: pd.DataFrame, top: int = 3, **options: Unpack[Options]) -> Any:
+def plot_trees(table: pd.DataFrame, top: int = 3, **options: "Unpack[Options]") -> Any:  # noqa: UP037  It is imported late.
     """Draw the leading trees of `search_trees`, with the probability of each grouping.
 
     Example:

@@ -13,6 +13,7 @@ from polytomy.answers import coefficients, crossover, joint_tests, questions, si
 from polytomy.answers.answer import Answer
 from polytomy.atomic import PathLike
 from polytomy.checks import findings, loo
+from polytomy.checks.loo import Loo
 from polytomy.data.choices.form import Choices
 from polytomy.data.files import File
 from polytomy.data.labels import label_text
@@ -206,7 +207,7 @@ class Fit:
         return list(self._fitted.record.notes)
 
     @property
-    def plot(self) -> Plots:
+    def plot(self) -> "Plots":  # noqa: UP037  It is imported late, and a signature must still be readable.
         """The fit's pictures.
 
         Example:
@@ -312,7 +313,7 @@ class Fit:
         return joint_tests.joint_tests(self._fitted, [*arguments.as_list(terms), *more] if more else terms)
 
     @watched("Scoring")
-    def loo(self) -> loo.Loo:
+    def loo(self) -> Loo:
         """Leave-one-out predictive accuracy: `elpd`, `se`, `p_loo` and `pareto_k`.
 
         Example:

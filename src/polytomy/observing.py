@@ -64,7 +64,7 @@ def plot_observed(
     labels: Mapping[str, Mapping[Any, Any]] | None = None,
     missing: Mapping[str, Any] | None = None,
     imputations: str | None = None,
-    **options: Unpack[Options],
+    **options: "Unpack[Options]",  # noqa: UP037  It is imported late.
 ) -> Any:
     """Draw the data with no model: the outcome's shares along `x`, or the rows as points over two numbers.
 

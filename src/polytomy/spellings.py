@@ -46,6 +46,7 @@ SURVEY_SPELLINGS = {
 }
 OBSERVED_SPELLINGS = _advice('Shares need only the weights or counts: write weights="w".', "survey design counts")
 TABULATE_SPELLINGS = {
+    **_advice("Fit the model with choices=, and use fit.tabulate().", "choices"),
     **_advice('Write weights="n".', "counts"),
     **_through("Write survey=polytomy.Survey({})."),
     **_advice("Write survey=polytomy.Survey(weights=..., strata=..., clusters=...).", "design svy svyset svydesign"),
@@ -65,6 +66,7 @@ FIT_SPELLINGS = {
         "The link is the logit. Two categories give logistic regression, and ordered=True a scale.", "family link"
     ),
 }
+TREE_SPELLINGS = _advice("Options with attributes stand in one softmax, and have no tree.", "choices")
 QUESTION_SPELLINGS = {
     **_advice("Give the rows as data.", "newdata new_data exog"),
     **_advice("Give the groups as by.", "over"),

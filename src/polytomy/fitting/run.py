@@ -6,10 +6,11 @@ from functools import partial
 
 import numpy as np
 
+from polytomy.data.choices.tasks import slots
 from polytomy.engine.devices import namespace
 from polytomy.engine.diagnostics import Diagnostics, diagnose, within_copies
 from polytomy.engine.samplers import sampling
-from polytomy.engine.samplers.base import Sampler
+from polytomy.engine.samplers.base import VAST, Sampler
 from polytomy.engine.samplers.sampling import Sampled, Together
 from polytomy.engine.target import Target
 from polytomy.errors import plural
@@ -114,8 +115,12 @@ def refit(fitted: Fitted, weights: np.ndarray, draws: int) -> Posterior:
 
 def _check_memory(model: Model, options: Options, sample: Sample | None) -> None:
     rows, copies = (len(sample.table), 1 + len(sample.imputed)) if sample else (0, 1)
-    kept = 8.0 * 4 * max(options.draws, 1000 * copies) * model.size
-    held = 4.0 * rows * copies * model.design.fixed.dense_count * max(len(model.nodes) / 2, 1)
+    numbers = max(options.draws, 1000 * copies) * model.size
+    kept = 8.0 * max(numbers, 4 * min(numbers, VAST))  # a run grows fourfold, unless it is vast
+    for node in model.nodes:  # a dense matrix for each learned scale, but for the largest factor's
+        kept += 16.0 * sum(len(own.typical_scales) for own in node.prior.blocks[:-1]) * node.parameters.leading**2
+    pairs = rows * slots(sample.table) if sample else 0
+    held = 4.0 * pairs * copies * model.design.fixed.dense_count * max(len(model.nodes) / 2, 1)
     held *= 2 if model.tree.scales else 1  # a scale holds a row for the cut on either side of it
     held += 4.0 * rows * copies * len(model.categories)  # the counts
     remedy = f"Ask for fewer draws, or use fewer rows or terms. {limits.ID_HINT}"
