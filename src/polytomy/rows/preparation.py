@@ -76,12 +76,8 @@ def prepare(specification: Specification, data: Any) -> Prepared:
 
 def _attribute_notes(specification: Specification, tasks: Table) -> list[str]:
     """The data decides what is an attribute, so one mistyped cell can change the model."""
-    if not any(
-        name in specification.formula.variables for name in (*specification.attributes, *specification.option_columns)
-    ):
-        return [
-            "No predictor varies among a task's options, so each has a coefficient for every option but the baseline."
-        ]
+    if not {*specification.attributes, *specification.option_columns} & set(specification.formula.variables):
+        return ["No predictor varies among a task's options, so the model is a plain softmax over those on offer."]
     notes = []
     for name in specification.attributes:
         values = values_of(tasks[name])

@@ -59,11 +59,8 @@ def wide_offers(
             "row for each option, give Choices(task=...)."
         )
     _check_complete(series, options)
-    _refuse_both(
-        [name for name in table.columns if name in wanted and asked.may_vary(name) and name != asked.outcome],
-        options,
-        names,
-    )
+    plain = [name for name in table.columns if name in wanted and asked.may_vary(name) and name != asked.outcome]
+    _refuse_both(plain, options, names)
 
     task, place = np.tile(np.arange(len(table)), len(options)), np.repeat(np.arange(len(options)), len(table))
     in_series = {name for own in series.values() for name in own.values() if name not in wanted}

@@ -45,7 +45,8 @@ class Learned:
             table, weights = marginal(group.columns)
             name, levels[group.columns] = ":".join(group.columns), combinations(table, group.columns)[0]
             count = len(levels[group.columns])
-            if count > weights.sum() - 0.5:  # pooling copes with small groups, but one observation each says nothing
+            # Pooling copes with small groups, but one observation each says nothing of their intercepts.
+            if count > weights.sum() - 0.5 and () in group.terms:
                 limits.check_levels(name, count, weights.sum(), count, "a grouping factor")
             fixed = [term[0].bare for term in formula.terms if len(term) == 1]
             if name in fixed and () in group.terms and isinstance(table[name], Labels):
