@@ -19,7 +19,7 @@ from polytomy.parallel import spans
 Kind = Literal["fixed", "by cut", "cut", "level", "scale", "correlation"]
 SPREADS = {"scale": "Standard deviations", "correlation": "Correlations"}  # the kinds that are no log odds
 SCALES = {"log_odds": "Log odds", "odds": "Odds ratios", "standardized": "Standardised log odds"}
-_LEVELS_A_PART = 64
+_ROWS_A_PART = 128
 
 
 @dataclass(frozen=True)
@@ -132,7 +132,7 @@ def conversion_to(columns: Columns, scale: str) -> np.ndarray:
 def _level_runs(group: Group, names: list[str]) -> Iterator[tuple[slice, list[str]]]:
     """Runs of a group's columns, and the terms for these names in each of their levels."""
     width, suffixes = group.varying.count, list(map(group_suffix, names))
-    for span in spans(len(group.levels), _LEVELS_A_PART):
+    for span in spans(len(group.levels), -(-_ROWS_A_PART // len(names))):
         terms = [f"{group.name}[{':'.join(level)}]{suffix}" for level in group.levels[span] for suffix in suffixes]
         yield slice(group.start + span.start * width, group.start + span.stop * width), terms
 

@@ -43,12 +43,14 @@ class ChoicePredictor(Predictor):
         return result
 
     def sums(self, rows: Any, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        from scipy import sparse
+
         size = len(self.model.categories)
         total = np.zeros(((cells[-1] + 1) * size, self.count))
         for span, own, shares in self._shares(rows):
             places, place = np.unique(cells[span, None] * size + own.options, return_inverse=True)
             shares *= self._by_task(weights, span)
-            summing = (place.ravel() == np.arange(len(places))[:, None]).astype(self.dtype)
+            summing = sparse.csc_array((np.ones(place.size, self.dtype), place.ravel(), np.arange(place.size + 1)))
             total[places] += summing @ shares.reshape(place.size, -1)
         return total.reshape(-1, size, self.count)
 

@@ -9,7 +9,7 @@ them at zero.
 
 import numpy as np
 
-from polytomy.engine.blocks import most_chains
+from polytomy.engine.blocks import USUAL_CHAINS, most_chains
 from polytomy.engine.mode import Mode, find_mode
 from polytomy.engine.priors.joint import NormalPrior
 from polytomy.engine.samplers.base import Sampler, Tick
@@ -18,6 +18,7 @@ from polytomy.engine.samplers.hamiltonian import Hamiltonian, State
 from polytomy.engine.samplers.levelwise import suits
 from polytomy.engine.target import Target
 from polytomy.engine.whitening import Whitening, joined
+from polytomy.parallel import spans
 
 _DRIFT = 0.6  # sds, by which the scales' mean may differ from window to window once they have settled
 _LEVELS_TURN = 1.9  # past a quarter, as a level with few observations is skewed
@@ -77,9 +78,10 @@ class InterweavingSampler(Sampler):
     def _refit(self, draws: np.ndarray) -> None:
         positions, scales = np.split(self._few(draws), [self.target.size], axis=1)
         curvature, prior = self.target.curvature(positions), self._prior.given(np.median(scales, axis=0)[None])
-        whitening, gradient = Whitening.of(curvature, prior), self.target(positions, prior, value=False)[1]
+        gradients = (self.target(positions[own], prior, value=False)[1] for own in spans(len(positions), USUAL_CHAINS))
+        whitening, gradient = Whitening.of(curvature, prior), sum(own.sum(axis=0) for own in gradients) / len(positions)
         # A Newton step takes most of the noise out of so few draws' mean, which a carriage would take for data.
-        step = whitening.colour(whitening.pull_back(gradient.mean(axis=0, keepdims=True)))[0]
+        step = whitening.colour(whitening.pull_back(np.atleast_2d(gradient)))[0]
         self.mode = Mode(positions.mean(axis=0) + step, curvature, prior, whitening)
         self._carrying.fit(self.mode, draws[:, self.target.size :])
         self._steady = self.mode.whitening if self._is_steady(self._prior.given(scales)) else None
