@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_mean, assert_same_posterior, learned, survey_frame
+from helpers import assert_mean, assert_same_posterior, grouped_frame, learned
 from offers import LONG, OPTIONS, long_frame, probabilities_by_hand
 
 import polytomy
@@ -72,9 +72,9 @@ def test_against_quadrature_on_a_skewed_posterior():
         assert_mean(fit.coefficients().draws() ** power, np.average(grid**power, weights=mass))
 
 
-@pytest.mark.parametrize("terms", ["x + g", "x + (1 | g)", "x + (1 + x | g)"])
+@pytest.mark.parametrize("terms", ["x + h", "x + (1 | g)", "x + (1 + x | g)"])
 def test_with_no_attributes_it_is_the_plain_softmax(terms):
-    data = survey_frame(60)
+    data = grouped_frame(120, 15, 1.0)
     choice, plain = (polytomy.fit(f"y ~ {terms}", data, choices=own, draws=1000) for own in (polytomy.Choices(), None))
     assert choice.coefficients().table()["term"].sort_values().tolist() == sorted(plain.coefficients().table()["term"])
     assert_same_posterior(choice.predict(data[:6]), plain.predict(data[:6]))

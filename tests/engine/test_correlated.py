@@ -64,10 +64,10 @@ def test_against_importance_sampling_from_the_prior(least_levels, monkeypatch):
     monkeypatch.setattr(levelwise, "LEAST_LEVELS", least_levels)
     x, group, count = np.tile([-1.0, 0, 1], 4), np.repeat(np.arange(4), 3), 400_000
     y = np.array([0, 1, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0])
-    prior, rng = Prior(1, 1, standardize=False), np.random.default_rng(0)
-    fit = polytomy.fit("y ~ x + (1 + x | g)", pd.DataFrame({"y": y, "x": x, "g": group}), prior=prior, draws=2000)
+    prior, rng = Prior(1, 1, 0.5, standardize=False), np.random.default_rng(0)
+    fit = polytomy.fit("y ~ x + (1 + x | g)", pd.DataFrame({"y": y, "x": x, "g": group}), prior=prior, draws=1000)
 
-    scaling = np.sqrt(4 * rng.gamma(0.5, 1, (count, 2)))
+    scaling = np.sqrt(4 * rng.gamma(0.5, 0.5**2, (count, 2)))
     noise = rng.standard_normal((count, 2, 3))
     covariances = np.linalg.inv(noise @ noise.mT) * scaling[..., None] * scaling[:, None]
     effects, fixed = (
@@ -95,7 +95,7 @@ def test_against_importance_sampling_from_the_prior(least_levels, monkeypatch):
     ("formula", "data", "options"),
     [
         ("y ~ x + (1 + x || g)", grouped_frame(700, 70, 0.8), {}),
-        ("y ~ x + h + (1 | g) + (0 + x | h)", grouped_frame(700, 70, 0.8), {"prior": Prior(slopes="learn")}),
+        ("y ~ x + h + (1 | g) + (0 + x | h)", grouped_frame(350, 70, 0.8), {"prior": Prior(slopes="learn")}),
         ("y ~ each(sex) + x + (1 | c)", ordered_frame(200), {"ordered": SCALE}),
     ],
     ids=["carrying the leading", "several blocks", "a constraint"],
