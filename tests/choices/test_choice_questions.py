@@ -246,6 +246,19 @@ def test_an_options_mean_range_and_quartiles_are_its_own(tmp_path):
     assert [float(low), float(high)] == pytest.approx(data.cost[data.alt == option].quantile([0.25, 0.75]), abs=0.2)
 
 
+def test_quartiles_count_the_options_on_offer():
+    data = long_frame(400, offered=0.3)
+    data["cost"] = data.cost.round() + 20 * (data.groupby("case").cumcount() == 0)
+    expected = np.quantile(data.cost, [0.25, 0.75], method="inverted_cdf")
+    assert fitted("cost", data)._fitted.patterns.quartiles["cost"] == expected.tolist()
+
+
+def test_the_report_says_why_it_leaves_out_a_fixed_attribute():
+    data = DATA.assign(seats=DATA.alt.map(dict(zip(OPTIONS, [200, 50, 4, 400]))))
+    notes = sentences.tell(fitted("0 + cost + seats", data)._fitted, 1e8).notes
+    assert any("same value: 'seats'" in note for note in notes) and not any("length" in note for note in notes)
+
+
 def test_new_people_can_be_weighted(fit):
     rows = DATA.assign(person=DATA.person + 100, w=2.0)
     assert fit.predict(rows, weights="w").mean() == pytest.approx(fit.predict(rows, by=[]).mean())

@@ -53,7 +53,8 @@ def effects(changes: Sequence[Change], posterior: Posterior, population: Populat
         for _ in range(size)
     ]
     cell_size = max(len(labels), 0 if model.options else (size - 1) * size) * posterior.count
-    remedy = "Ask about fewer variables, or about one option's attribute, such as 'cost.air'."
+    remedy = "Ask about fewer variables"
+    remedy += ", or about one option's attribute, such as 'cost.air'." if model.options else "."
     limits.check_memory(40.0 * cell_size, "These effects", remedy)
     asked, contrasted, options = zip(*labels * len(averager))
     keys = averager.keys(len(labels)) | {"term": [change.variable for change in asked], "contrast": list(contrasted)}

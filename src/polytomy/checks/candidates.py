@@ -32,9 +32,10 @@ class Candidate:
 
 def form_candidates(model: Model, sample: Sample) -> list[Candidate]:
     in_terms = {name for term in model.formula.terms for factor in term for name in factor.variables}
+    marginal = model.marginal(sample.predictors, sample.weights)
     curves, plain = [], dict[str, tuple[int, Values]]()
     for name in (name for name in model.variables if name in in_terms - set(model.specification.option_columns)):
-        table, weights = sample.marginal([name])
+        table, weights = marginal([name])
         column, levels = table[name], model.variables[name].levels
         if isinstance(column, Labels):
             if levels and 1 < len(levels) <= _MOST_LEVELS:

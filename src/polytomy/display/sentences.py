@@ -44,7 +44,7 @@ def _varies(variable: Variable) -> bool:
 def tell(fitted: Fitted, work: float) -> Story | None:
     """The changes of `effects()`, but a slope is told across the middle half, to stand beside a category's effect."""
     model, changes, count = fitted.model, list[Change](), 0
-    refusals, omitted, has_slope = list[PolytomyError](), [], False
+    refusals, omitted, fixed, has_slope = list[PolytomyError](), [], [], False
     for name in predictors(model):
         try:
             fitted.patterns.refuse_alone([name])
@@ -54,7 +54,7 @@ def tell(fitted: Fitted, work: float) -> Story | None:
         option = example_option(fitted, name) if model.varies_by_option(name) else None
         seen = fitted if option is None else as_seen_by(fitted, f"{name}.{option}")
         if not _varies(seen.model.variables[name]):  # an option always has the same value, so nothing is typical
-            omitted.append(name)
+            fixed.append(name)
             continue
         own = default_changes(seen, name)
         contrasts = sum(len(change.contrasts) for change in own)
@@ -91,6 +91,10 @@ def tell(fitted: Fitted, work: float) -> Story | None:
             else "least value to its greatest"
         )
         notes.append(f"A numeric predictor moves from its {span}.")
+    if fixed:
+        notes.append(
+            f"Not shown, as each option always has the same value: {listing(fixed)}. Name a change in effects()."
+        )
     if omitted:
         notes.append(f"Left out for length: {listing(omitted)}. effects() gives them.")
     return Story(answer, table, sentences, [*audience.notes, *notes])

@@ -78,11 +78,15 @@ def make_blocks(
 
 
 def _block(columns: Any, matrix: Matrix, counts: np.ndarray, dtype: type, levels: Levels | None = None) -> Block:
-    totals = counts.sum(axis=0)
-    rounded: np.ndarray = totals.astype(dtype)
-    # From the rounded numbers, so that both halves of the log likelihood describe the same data.
-    observed = matrix @ (counts[:-1] * (rounded / np.maximum(totals, np.finfo(float).tiny))).T
-    return Block(columns, matrix, rounded, observed, counts.astype(dtype), levels)
+    totals, matching = rounded(counts, dtype)
+    return Block(columns, matrix, totals, matrix @ matching[:-1].T, counts.astype(dtype), levels)
+
+
+def rounded(counts: np.ndarray, dtype: type) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's total in that precision, and counts that add up to it, so that the likelihood's halves agree."""
+    exact = counts.sum(axis=0)
+    totals: np.ndarray = exact.astype(dtype)
+    return totals, counts * (totals / np.maximum(exact, np.finfo(float).tiny))
 
 
 def _placed(block: Block, places: np.ndarray | None) -> Block:
@@ -104,26 +108,34 @@ def _by_level(rows: DesignRows, counts: np.ndarray, dtype: type, most: int, para
     is_own = rows.slots[:, 0] >= parameters.leading_columns
     level = (rows.slots[is_own][0] - parameters.leading_columns) // parameters.width
     order = np.argsort(level, kind="stable")
-    numbers, starts, sizes = np.unique(level[order], return_index=True, return_counts=True)
+    _, starts, sizes = np.unique(level[order], return_index=True, return_counts=True)
     is_small = sizes <= min(_MOST_DEPTH, most // _LEAST_STACKED)
     is_small &= is_small.sum() >= _LEAST_STACKED
 
-    waiting = np.flatnonzero(is_small)[np.argsort(-sizes[is_small], kind="stable")]
-    while len(waiting):
-        depth = sizes[waiting[0]]
-        room = most // depth
-        count = np.searchsorted(np.cumsum(depth - sizes[waiting[:room]]), _MOST_PADDING * most, side="right")
-        own, waiting, place = waiting[:count], waiting[count:], np.arange(depth)[:, None]
-        # A shorter level repeats its last row, with no observations.
-        chosen, is_real = order[starts[own] + np.minimum(place, sizes[own] - 1)].ravel(), (place < sizes[own]).ravel()
+    for grid, is_real in side_by_side(starts[is_small], sizes[is_small], most):
+        chosen, own = order[grid.ravel()], level[order[grid[0]]]
         matrix = _stacked(rows.take(chosen), is_own, len(own), dtype)
-        yield _block(*matrix, counts[:, chosen] * is_real, dtype, Levels(numbers[own], None))
+        yield _block(*matrix, counts[:, chosen] * is_real.ravel(), dtype, Levels(own, None))
 
     large = order[np.repeat(~is_small, sizes)]
     rows_a_level = len(large) // max((~is_small).sum(), 1)
     for span in spans(len(large), min(most, max(_INDEXED_ROWS, _LEVELS_A_BLOCK * rows_a_level))):
         levels = Levels(*np.unique(level[large[span]], return_index=True))
         yield _block(*rows.take(large[span]).compact(dtype), counts[:, large[span]], dtype, levels)
+
+
+def side_by_side(starts: np.ndarray, sizes: np.ndarray, most: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Runs of places, longest first, in grids (depth, runs) of at most `most`; and whether each place is real.
+
+    A shorter run repeats its last.
+    """
+    waiting = np.argsort(-sizes, kind="stable")
+    while len(waiting):
+        depth = sizes[waiting[0]]
+        padding = np.cumsum(depth - sizes[waiting[: most // depth]])
+        count = np.searchsorted(padding, _MOST_PADDING * most, side="right")
+        own, waiting, place = waiting[:count], waiting[count:], np.arange(depth)[:, None]
+        yield starts[own] + np.minimum(place, sizes[own] - 1), place < sizes[own]
 
 
 def _stacked(rows: DesignRows, is_own: np.ndarray, levels: int, dtype: type) -> tuple[np.ndarray, Indexed]:

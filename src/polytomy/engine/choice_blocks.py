@@ -6,14 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from polytomy.engine.blocks import CACHE_ELEMENTS, most_chains
+from polytomy.engine.blocks import CACHE_ELEMENTS, most_chains, rounded, side_by_side
 from polytomy.engine.design_rows import DesignRows
 from polytomy.engine.option_rows import OptionRows, sparse_matrix
 from polytomy.engine.parameters import Parameters
 from polytomy.parallel import spans
 
 _SPARSE_BEYOND = 48  # columns that are mostly zero
-_MOST_PADDING = 1 / 8  # of a full block: about what it costs to start another
 
 
 @dataclass(frozen=True)
@@ -54,13 +53,8 @@ def _grids(level: np.ndarray, most: int) -> Iterator[tuple[np.ndarray, np.ndarra
     for start, depth in zip(starts[depths > most], depths[depths > most]):
         for span in spans(depth, most):
             yield order[start:][span, None], np.ones(span.stop - span.start, bool)
-    waiting = np.flatnonzero(depths <= most)
-    waiting = waiting[np.argsort(-depths[waiting], kind="stable")]
-    while len(waiting):
-        depth = depths[waiting[0]]
-        count = np.searchsorted(np.cumsum(depth - depths[waiting[: most // depth]]), _MOST_PADDING * most, "right")
-        own, waiting, place = waiting[:count], waiting[count:], np.arange(depth)[:, None]
-        yield order[starts[own] + np.minimum(place, depths[own] - 1)], place < depths[own]
+    for grid, is_real in side_by_side(starts[depths <= most], depths[depths <= most], most):
+        yield order[grid], is_real
 
 
 def _block(
@@ -84,8 +78,6 @@ def _block(
     values = pairs.values[is_own].reshape(is_own.sum(), size, len(tasks))
     own = (values[:, 1:] - values[:, :1]).reshape(len(values), matrix.shape[0] // max(len(levels), 1), len(levels)).T
 
-    totals = counts.sum(axis=1, keepdims=True)
-    rounded: np.ndarray = totals.astype(dtype)
-    # From the rounded numbers, so that both halves of the log likelihood describe the same data.
-    counts = counts[:, 1:] * (rounded / np.maximum(totals, np.finfo(float).tiny))
-    return ChoiceBlock(matrix.astype(dtype), np.ascontiguousarray(own, dtype), levels, rounded, counts.T.ravel())
+    totals, counts = rounded(counts.T, dtype)
+    own = np.ascontiguousarray(own, dtype)
+    return ChoiceBlock(matrix.astype(dtype), own, levels, totals[:, None], counts[1:].ravel())

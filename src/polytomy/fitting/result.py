@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -66,9 +67,13 @@ class Fitted:
     def model(self) -> Model:
         return self.posterior.model
 
-    @property
+    @cached_property
     def patterns(self) -> Patterns:
-        return self.kept_patterns or self.rows("This").patterns
+        """Found when a question first needs them, so that fitting does not wait."""
+        if self.kept_patterns:
+            return self.kept_patterns
+        sample = self.rows("This")
+        return Patterns.find(sample.predictors, sample.weights, self.model.marginal(sample.predictors, sample.weights))
 
     @property
     def warnings(self) -> list[str]:

@@ -1,7 +1,7 @@
 """A model that has learned its categories, levels and scaling."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from polytomy.data.choices.form import TaskRequest
+from polytomy.data.choices.tasks import by_option
 from polytomy.data.request import Role
 from polytomy.data.table import Labels, Marginal, Order, Table, as_labels
 from polytomy.errors import PolytomyError, listing
@@ -138,7 +139,13 @@ class Model:
         return tasks and replace(tasks, attributes=attributes, options=self.categories, copies=None)
 
     def varies_by_option(self, name: str) -> bool:
-        return self.options is not None and name in (self.options.column, *self.options.attributes)
+        return self.options is not None and name in self.options.varying
+
+    def marginal(self, table: Table, weights: np.ndarray) -> Marginal:
+        def rows(names: Sequence[str]) -> tuple[Table, np.ndarray]:
+            return table, weights
+
+        return by_option(rows, self.options.column) if self.options else rows
 
     def refuse_choices(self, verb: str, instead: str) -> None:
         if self.options:

@@ -2,16 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from polytomy.data.choices.tasks import is_attribute, pairs, slots
 from polytomy.data.table import Column, Table, concatenate
 from polytomy.model.model import Model
 from polytomy.model.regression import Regression
-from polytomy.rows.patterns import Patterns
 from polytomy.survey.base import SampleDesign, ScoreTotals
 
 
@@ -38,19 +36,9 @@ class Sample:
         """The rows of every copy, with weights that share each observation among them."""
         return stack([own.table for own in self.by_copy()], self.weights)
 
-    def marginal(self, names: Sequence[str]) -> tuple[Table, np.ndarray]:
-        if any(is_attribute(self.table[name]) for name in names):
-            return pairs(self.table.select(names)), self.weights.repeat(slots(self.table))
-        return self.table, self.weights
-
     @property
     def predictors(self) -> Table:
         return self.table.select(list(self.table.columns)[1:])
-
-    @cached_property
-    def patterns(self) -> Patterns:
-        """Found when a question first needs them, so that fitting does not wait."""
-        return Patterns.find(self.predictors, self.weights, self.marginal)
 
     def reweighted(self, weights: np.ndarray) -> Sample:
         return replace(self, weights=weights)

@@ -127,8 +127,10 @@ class Carrying:
 
         try:
             state, chance = self.hamiltonian.move(state, evaluate)
-        except np.linalg.LinAlgError:  # some chain flew to a singular covariance
+        except np.linalg.LinAlgError:
+            # Some chain flew to a singular covariance. It would on the way back too, so all may stay where they are.
             chance = np.zeros(len(old))
+            self.hamiltonian.divergences += 1
         position, scales, log_prior = np.split(state.position, [size, -1], axis=1)
         return state._replace(position=position, density=state.density - log_prior[:, 0]), scales, chance
 

@@ -110,15 +110,16 @@ class FixedScalesSampler(Sampler):
         self._hamiltonian.step = QUARTER_TURN / np.clip(np.sqrt(spread), 1, 16)
         white = self._xp.asarray(self._independence.white * (1 if spread < 10 else 0.3))
         self._state = self._first_state(self._evaluate, white)
-        self._steps: list[float] = []  # of a trajectory, after each window
         self._window(8 if self._warm_up() else 14, settled=3)
 
     def _fits_well(self, window: int, draws: np.ndarray) -> bool:
         """Or as well as it ever will: two refits have saved next to no steps, and left no direction wide."""
-        self._steps.append(steps := self._hamiltonian.steps)
+        steps = self._hamiltonian.steps
+        if window == 0:
+            self._first_steps = steps
         is_round = self._hamiltonian.turn < _NEARLY * QUARTER_TURN
         is_last = window == len(self._windows) - 1
-        return steps < _FEW_STEPS or (window == 2 and not is_last and is_round and _NEARLY * steps > self._steps[0])
+        return steps < _FEW_STEPS or (window == 2 and not is_last and is_round and _NEARLY * steps > self._first_steps)
 
     def _move(self) -> Array:
         self._state, chance = self._hamiltonian.move(self._state, self._evaluate)

@@ -6,6 +6,7 @@ gives the map between them without touching a row.
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -41,7 +42,38 @@ class Piece:
     term: Term = field(default=(), compare=False)  # of the formula, which brought it in
 
 
-class Columns:
+class InPieces(ABC):
+    """Columns that come in pieces. In a group term whose effects are independent, each piece has one sd."""
+
+    pieces: list[Piece]
+
+    @abstractmethod
+    def width(self, piece: Piece) -> int: ...
+
+    @abstractmethod
+    def piece_name(self, piece: Piece) -> str: ...
+
+    @property
+    @abstractmethod
+    def formula_columns(self) -> np.ndarray:
+        """One place for each column as the formula reads, which in a choice model may have several."""
+
+    @property
+    def scale_of(self) -> np.ndarray:
+        """Which sd each column has."""
+        return np.repeat(np.arange(len(self.pieces)), list(map(self.width, self.pieces)))
+
+    @property
+    def scale_names(self) -> list[str]:
+        return list(map(self.piece_name, self.pieces))
+
+    def units(self, conversion: np.ndarray) -> np.ndarray:
+        """For each piece, the factor by which a conversion multiplies its sd, where one number can say that."""
+        widths, sizes = np.array(list(map(self.width, self.pieces))), abs(conversion.diagonal())[self.formula_columns]
+        return np.where(widths == 1, sizes[np.cumsum(widths) - 1], 1.0)
+
+
+class Columns(InPieces):
     """`form` is "raw" (as the formula reads), "standardized" (centred and scaled), "prior" (the same, with levels
     made exchangeable if `symmetric`) or "sampled" ("prior", but for the indicators of indexed pieces)."""
 
@@ -132,23 +164,8 @@ class Columns:
         return self.conversion("standardized")
 
     @property
-    def scale_of(self) -> np.ndarray:
-        """Which sd each column has, in a group term whose effects are independent."""
-        return np.repeat(np.arange(len(self.pieces)), list(map(self.width, self.pieces)))
-
-    @property
-    def scale_names(self) -> list[str]:
-        return list(map(self.piece_name, self.pieces))
-
-    @property
     def formula_columns(self) -> np.ndarray:
-        """One place for each column as the formula reads, which in a choice model may have several."""
         return np.arange(self.count)
-
-    def units(self, conversion: np.ndarray) -> np.ndarray:
-        """For each piece, the factor by which a conversion multiplies its sd, where one number can say that."""
-        widths = np.array([self.width(piece) for piece in self.pieces])
-        return np.where(widths == 1, abs(conversion.diagonal())[np.cumsum(widths) - 1], 1.0)
 
     def rows(self, evaluator: Evaluator) -> DesignRows:
         count = len(evaluator.table)

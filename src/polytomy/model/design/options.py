@@ -17,7 +17,7 @@ from polytomy.data.table import Table, as_labels
 from polytomy.engine.design_rows import DesignRows
 from polytomy.engine.option_rows import OptionRows
 from polytomy.errors import PolytomyError, listing
-from polytomy.model.design.columns import Columns, Piece
+from polytomy.model.design.columns import Columns, InPieces, Piece
 from polytomy.model.design.matrix import Coded, Design, Learned, NewLevel
 from polytomy.model.formula.evaluation import Evaluator
 from polytomy.model.formula.expressions import Factor
@@ -38,8 +38,13 @@ class Options:
     attributes: tuple[str, ...]
     predictors: tuple[str, ...]  # all of them
 
+    @cached_property
+    def varying(self) -> frozenset[str]:
+        """The columns that differ among a task's options."""
+        return frozenset([self.column, *self.attributes])
+
     def vary_in(self, factor: Factor) -> bool:
-        return any(name == self.column or name in self.attributes for name in factor.variables)
+        return not self.varying.isdisjoint(factor.variables)
 
     def codes(self, table: Table) -> np.ndarray:
         """Options that the fit never saw are numbered after its own."""
@@ -57,7 +62,7 @@ class Options:
         return {name: pair for name, pair in found.items() if name not in self.predictors}
 
 
-class OptionColumns:
+class OptionColumns(InPieces):
     """It stands in for `Columns`."""
 
     has_intercept = False  # as its first column
@@ -88,7 +93,7 @@ class OptionColumns:
         cells = [(column, kind, option) for column, kind in self.used for option in owners[kind]]
         self.column, self.kind, self.option = np.array(cells, int).reshape(-1, 3).T
         self.count, self.dense_count = len(cells), int((self.kind == SHARED).sum())
-        self.cancellation, self.form = self.base.cancellation, form
+        self.cancellation = self.base.cancellation
 
     def _kind(self, piece: Piece) -> int | None:
         if any(self.options.vary_in(self.base.factors[factor]) for factor in piece.factors):
@@ -103,21 +108,15 @@ class OptionColumns:
         own = set(self.base.names_of(term))
         return [name for name in self.names if name in own]
 
-    @property
-    def scale_of(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.pieces)), list(map(self.base.width, self.pieces)))
+    def width(self, piece: Piece) -> int:
+        return self.base.width(piece)
 
-    @property
-    def scale_names(self) -> list[str]:
-        return list(map(self.base.piece_name, self.pieces))
+    def piece_name(self, piece: Piece) -> str:
+        return self.base.piece_name(piece)
 
     @property
     def formula_columns(self) -> np.ndarray:
         return np.flatnonzero(np.diff(self.column, prepend=-1))
-
-    def units(self, conversion: np.ndarray) -> np.ndarray:
-        sizes = abs(conversion.diagonal())[self.formula_columns]
-        return np.where(np.bincount(self.scale_of) == 1, np.bincount(self.scale_of, sizes), 1.0)
 
     def contrasts(self, pairs: Sequence[tuple[int, int]]) -> Iterator[tuple[str, str, list[str], np.ndarray]]:
         """Outcome, versus, terms, and the matrix that gives them. `pairs` holds the options to compare."""
