@@ -8,6 +8,7 @@ from helpers import choose, grouped_frame, survey_frame
 
 import polytomy
 from polytomy import PolytomyError, Prior, Survey
+from polytomy.checks import held_out
 
 
 def planted(curve=0.0, interaction=0.0, seed=0, rows=1500):
@@ -49,6 +50,17 @@ def test_small_groups_are_not_taken_for_poor_calibration():
     """At 1% a fit, two alarms in two would be a one in ten thousand event."""
     fits = [polytomy.fit("y ~ x + (1 | g)", grouped_frame(800, 200, 0.8, seed), draws=1000) for seed in range(2)]
     assert sum(any("calibrated" in finding for finding in fit.check().findings) for fit in fits) <= 1
+
+
+def test_observations_that_every_draw_is_sure_of_need_no_refit(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = np.concatenate([rng.uniform(-1, 1, 60), rng.uniform(4, 9, 20)])
+    fit = polytomy.fit("y ~ x", pd.DataFrame({"x": x, "y": 5 * x + rng.logistic(size=80) > 0}))
+    quick = fit.loo()
+    is_spared = (quick.pareto_k > 0.7) & (x > 1)
+    assert is_spared.sum() > 5 and not quick.notes
+    monkeypatch.setattr(held_out, "_SURE", 2)
+    assert quick.pointwise[is_spared] == pytest.approx(fit.loo().pointwise[is_spared], abs=1e-4)
 
 
 def test_power_scaling_matches_a_refit():

@@ -18,6 +18,7 @@ from polytomy.survey.base import FOLDS
 _MOST_REFITS, _FEWEST_FOLDS = 20, 3
 _CHEAP = 1e6  # refits * distinct observations * parameters
 _CAREFUL_DRAWS, _QUICK_DRAWS = 4000, 1000
+_SURE = 0.9  # if every draw gives an observation this probability, its weights are even, whatever their tail's shape
 
 
 @dataclass(frozen=True)
@@ -66,12 +67,13 @@ def _by_importance(fitted: Fitted, sample: Sample, observations: Observations, g
         else:
             likelihoods = observations.likelihoods(span)
             guesses = np.zeros(len(likelihoods), int)
-        return guesses, np.log(likelihoods.mean(axis=1), dtype=float), *psis.leave_one_out(likelihoods)
+        inside = np.log(likelihoods.mean(axis=1), dtype=float)
+        return guesses, likelihoods.min(axis=1), inside, *psis.leave_one_out(likelihoods)
 
     parts = observations.map(score, len(fitted.model.categories) if guess else 1)
-    guesses, inside, outside, shapes = map(np.concatenate, zip(*parts))
+    guesses, least, inside, outside, shapes = map(np.concatenate, zip(*parts))
     limit, notes = psis.reliable_k(fitted.posterior.count), []
-    if len(doubtful := np.flatnonzero(shapes > limit)):
+    if len(doubtful := np.flatnonzero((shapes > limit) & (least < _SURE))):
         everyone, rows = fitted.rows("Refitting"), observations.first[doubtful]
         places = np.searchsorted(_row_keys(fitted, everyone), _row_keys(fitted, sample)[rows])
         # One refit for each while that is cheap. Otherwise several are left out together, but no more than a tenth.

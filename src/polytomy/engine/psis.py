@@ -39,9 +39,11 @@ def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     quartile = np.maximum(excess[:, [int(size / 4 + 0.5) - 1]], 1e-30 * excess[:, -1:])
     relative = excess / excess[:, -1:]
     grid = 1 + (1 - np.sqrt(points / (np.arange(points) + 0.5))) * excess[:, -1:] / (3 * quartile)
+    # Most processors vectorise log but not log1p, so keep the grid off zero, where only log1p has digits left.
+    grid = np.copysign(np.maximum(abs(grid), 1e-3), grid)
     shapes, narrow = np.empty_like(grid), relative.astype(np.float32)
     for point, slope in enumerate(np.minimum(grid, 1 - 1e-7).astype(np.float32).T):
-        shapes[:, point] = np.log1p(-slope[:, None] * narrow).mean(axis=1)
+        shapes[:, point] = np.log(1 - slope[:, None] * narrow).mean(axis=1)
     with np.errstate(divide="ignore", invalid="ignore"):
         profile = np.nan_to_num(size * (np.log(-grid / shapes) - shapes - 1), nan=-np.inf, posinf=-np.inf)
     weights = np.exp(profile - profile.max(axis=1, keepdims=True))
