@@ -68,7 +68,7 @@ def test_the_added_error_is_under_monte_carlo_error(name, monkeypatch):
     errors = np.sqrt(((quick - exact) ** 2).mean(axis=(0, 1))) / exact.std(axis=(0, 1))
     assert errors.max() < 1 / np.sqrt(DRAWS)
     # Set to one, that indicator leaves every row so uncertain that no sample of so few would do.
-    assert sum(met) == work if name == "a rare indicator" else sum(met) < 0.7 * work
+    assert sum(met) == work if name in ("a rare indicator", "its risk ratio") else sum(met) < 0.7 * work
 
 
 def test_tiny_shares_stay_positive_and_all_add_up(monkeypatch):

@@ -19,13 +19,14 @@ from polytomy.answers.crossings import crossing_notes
 from polytomy.answers.population import Population, check_design
 from polytomy.answers.source import Batches
 from polytomy.data.choices.tasks import slots
-from polytomy.data.table import Column, Table, shown
+from polytomy.data.table import Column, Table, shown, values_of
 from polytomy.errors import PolytomyError
 from polytomy.model.model import Model
 from polytomy.parallel import parallel_map, spans
 from polytomy.posterior.choice_predictor import predictor_for
 from polytomy.posterior.posterior import Posterior
 from polytomy.posterior.predictor import Predictor
+from polytomy.posterior.shifts import WIDEST, spread
 from polytomy.posterior.subsampled import LEAST_ROWS, Subsampled
 from polytomy.progress import stage
 from polytomy.rows.counting import collapse
@@ -37,6 +38,7 @@ Average = Callable[[Posterior, Population], Answer]
 NO_ROWS = "There are no rows to average over: each has a missing predictor or a weight of zero."
 WORTH_SAMPLING = 5e8  # probabilities
 _LEAST_DRAWS = 200
+_WORTH_MULTIPLYING = 16  # rows a group
 _CHUNK_ROWS = 4096
 _BLOCK_ELEMENTS = 1 << 21
 
@@ -160,11 +162,36 @@ class Averager:
             moved = {name: np.asarray(table[name]) + shift for name, shift in (shifts or {}).items()}
             return own.sums(own.design(table.assign(moved)), *rest)
 
-        found = self.average(lambda own: partial(summand, own), predictor, cells)
+        found = None if shifts else self._by_multiplying(predictor, cells)
+        if found is None:
+            found = self.average(lambda own: partial(summand, own), predictor, cells)
         if self.resampling and found.min() < 0:  # the sampling error is linear, and can overshoot
             found = np.maximum(found, np.finfo(float).tiny)
             found /= found.sum(axis=1, keepdims=True)
         return found
+
+    def _by_multiplying(self, predictor: Predictor, cells: slice) -> np.ndarray | None:
+        """The `probabilities` from one pass over the rows, where each setting only multiplies a softmax's odds."""
+        model, groups = predictor.model, len(self.totals)
+        settings = np.arange(cells.start // groups, -(-cells.stop // groups))
+        if len(settings) < 2 or len(self.rows) < _WORTH_MULTIPLYING * groups or predictor.posterior.device != "cpu":
+            return None
+        grid, is_flat = self.grid.take(settings), len(model.nodes) == 1 and not model.tree.scales and not model.options
+        changing = {name for name, own in grid.columns.items() if np.ptp(values_of(own))}
+        if not is_flat or not model.formula.is_additive(changing, set(grid.columns)):
+            return None
+        probes = self._pair_up(settings * len(self.rows))
+        if spread(predictor.shifts(probes)) > WIDEST:
+            return None
+
+        def summand(
+            own: Predictor, shifts: np.ndarray, table: Table, places: np.ndarray, weights: np.ndarray
+        ) -> np.ndarray:
+            return own.shifted_sums(own.design(table), places, weights, shifts)
+
+        first = self.with_grid(grid.take(slice(1)))
+        found = first.average(lambda own: partial(summand, own, own.shifts(probes)), predictor, slice(0, groups))
+        return found.swapaxes(0, 1).reshape(-1, *found.shape[2:])[cells.start % groups :][: cells.stop - cells.start]
 
     def _share_shifts(self, rows: np.ndarray) -> np.ndarray:
         """(resamples, rows): what each does to these rows' shares, which in every group still sum to one."""

@@ -1,11 +1,11 @@
 """The one path from draws to probabilities, for every tree, in tiles that fit the cache."""
 
-import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from functools import cached_property, wraps
+from itertools import pairwise
 from types import ModuleType
 from typing import Any, cast
 
@@ -23,6 +23,7 @@ from polytomy.model.model import Model
 from polytomy.model.tree import Tree
 from polytomy.parallel import spans
 from polytomy.posterior.posterior import Posterior
+from polytomy.posterior.shifts import Multipliers
 from polytomy.posterior.stack import StackedDesign
 
 _WORTH_FLOAT32 = 2e8  # rows * draws * categories
@@ -59,6 +60,11 @@ def along_paths(tree: Tree, logits: Array, safe: bool = False) -> tuple[Array, l
             else:
                 reaching[branch] = reached
     return probabilities, shares
+
+
+def runs(cells: np.ndarray) -> list[slice]:
+    """The rows of each cell."""
+    return [slice(*ends) for ends in pairwise([0, *(np.flatnonzero(np.diff(cells)) + 1), len(cells)])]
 
 
 def _taking_turns[Method: Callable[..., Any]](method: Method) -> Method:
@@ -192,6 +198,22 @@ class Predictor:
             total[held, :, tile.draws] += to_host(part).reshape(len(part), total.shape[1], -1)
         return total
 
+    def shifts(self, table: Table) -> np.ndarray:
+        """(rows, logits, draws): each row's log odds, less the first row's."""
+        columns, matrix = self.design(table).compact(float, allow_sparse=False)
+        return np.tensordot((matrix - matrix[:, :1]).T, self.coefficients[columns], axes=1)
+
+    def shifted_sums(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """(cells, settings, categories, draws): a flat softmax's `sums`, with shifts (settings, logits, draws)."""
+        (fork,), multipliers = self.model.tree.forks, Multipliers.of(shifts, self.dtype)
+        total = np.zeros((cells[-1] + 1, self.count, len(shifts), len(fork.branches)))
+        for span, draws, logits, bound in self._log_odds(rows):
+            odds, own = multipliers.odds(logits, bound), cells[span]
+            mass = weights[None, span] if weights.ndim == 1 else weights[draws, span]
+            for run in runs(own):
+                total[own[run.start], draws] += multipliers.sums(odds[..., run], mass[:, run], draws)
+        return total[..., fork.branch_of(len(fork.branches))].transpose(0, 2, 3, 1)
+
     def differences(self, above: DesignRows, below: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The `sums` of some rows less those of the same rows, changed a little."""
         return Predictor.sums(self, above, cells, weights) - Predictor.sums(self, below, cells, weights)
@@ -236,12 +258,12 @@ class Predictor:
         for span, draws, logits, bound in self._log_odds(rows):
             if draws.start == 0:
                 own, mass = cells[span], self.xp.asarray(weights[..., span], self.dtype)
-                edges = [0, *(np.flatnonzero(np.diff(own)) + 1), len(own)]
+                by_cell = runs(own)
             weighted, by_node = along_paths(self.model.tree, logits, bound < SAFE_LOG_ODDS)
             weighted *= mass if mass.ndim == 1 else mass[draws]
             for fork, shares, categories, taken in zip(forks, by_node, under, branches):
                 reached = weighted if len(categories) == size else weighted[self.xp.asarray(categories)]
-                for run in itertools.starmap(slice, itertools.pairwise(edges)):
+                for run in by_cell:
                     scores = shares.summed_scores(taken, reached[:, :, run], run)
                     total[own[run.start], categories, fork.logits, draws] += scores
         return total.reshape(len(total), -1, self.count)

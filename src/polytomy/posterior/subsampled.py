@@ -8,13 +8,12 @@ to that: so rare levels are taken whole, and where the posterior is wide so are 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 
 import numpy as np
 
 from polytomy.engine.design_rows import DesignRows
 from polytomy.posterior.linearised import LogOdds, RowFunction, Spread
-from polytomy.posterior.predictor import Move, Predictor, along_paths
+from polytomy.posterior.predictor import Move, Predictor, along_paths, runs
 
 TOLERANCE = 0.008  # the sd of a draw's added error, in posterior sds: half the Monte Carlo error of 4,000 draws
 LEAST_ROWS = 2000  # of a cell
@@ -22,7 +21,7 @@ _LEAST_SAMPLED = 64  # rows, by weight alone
 _MOST_SAMPLED = 0.6  # of the rows, past which all are as cheap
 _TINY = 0.25  # a draw's probability, over that at the mean
 
-Exact = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (rows, their weights) -> (cells, outputs, draws)
+Exact = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (rows, their weights) -> (cells, [questions,] outputs, draws)
 Sides = Sequence[tuple[float, LogOdds]]  # each with its sign
 
 
@@ -34,20 +33,29 @@ class Subsampled(Predictor):
         def exact(chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
             return Predictor.sums(self, rows.take(chosen), cells[chosen], own)
 
-        return self._estimate(exact, self._probabilities, [(1, self._log_odds_of(rows))], cells, weights, positive=True)
+        sides = [(1, self._log_odds_of(rows))]
+        return self._estimate(exact, self._probabilities, [sides], cells, weights, positive=True)
+
+    def shifted_sums(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        def exact(chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+            return Predictor.shifted_sums(self, rows.take(chosen), cells[chosen], own, shifts)
+
+        ones = np.ones((1, len(rows)), self.dtype)
+        settings = [[(1, self._shifted(rows, ones, own[None]))] for own in shifts]
+        return self._estimate(exact, self._probabilities, settings, cells, weights, positive=True)
 
     def differences(self, above: DesignRows, below: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
         def exact(chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
             return Predictor.differences(self, above.take(chosen), below.take(chosen), cells[chosen], own)
 
         sides = [(1, self._log_odds_of(above)), (-1, self._log_odds_of(below))]
-        return self._estimate(exact, self._probabilities, sides, cells, weights)
+        return self._estimate(exact, self._probabilities, [sides], cells, weights)
 
     def sensitivities(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
         def exact(chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
             return Predictor.sensitivities(self, rows.take(chosen), cells[chosen], own)
 
-        return self._estimate(exact, self._derivatives, [(1, self._log_odds_of(rows))], cells, weights)
+        return self._estimate(exact, self._derivatives, [[(1, self._log_odds_of(rows))]], cells, weights)
 
     def moved(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, moves: Sequence[Move]) -> np.ndarray:
         if np.bincount(cells).max() < LEAST_ROWS:
@@ -59,40 +67,43 @@ class Subsampled(Predictor):
             unsigned = Move(move.distances[:, chosen], move.slopes, np.ones(len(chosen)))
             return Predictor.moved(self, rows.take(chosen), cells[chosen], own, [unsigned])[:, 0]
 
-        distances = DesignRows(move.distances, rows.slots[:0], rows.values[:0])
-        shifted = LogOdds((rows, distances), (self._spread, Spread.of(move.slopes.astype(self.dtype))))
-        sides = [(1, shifted), (-1, self._log_odds_of(rows))]
-        return self._estimate(exact, self._probabilities, sides, cells, weights * move.signs)
+        sides = [(1, self._shifted(rows, move.distances, move.slopes)), (-1, self._log_odds_of(rows))]
+        return self._estimate(exact, self._probabilities, [sides], cells, weights * move.signs)
 
     def _estimate(
         self,
         exact: Exact,
         function: RowFunction,
-        sides: Sides,
+        questions: Sequence[Sides],
         cells: np.ndarray,
         weights: np.ndarray,
         positive: bool = False,
     ) -> np.ndarray:
-        """`exact` and the sum of `function` over the sides must be the same thing."""
-        runs = [slice(*ends) for ends in pairwise([0, *(np.flatnonzero(np.diff(cells)) + 1), len(cells)])]
+        """`exact` and the sum of `function` over each question's sides must be the same thing. One sample serves all."""
         inflations, sampled = np.ones(len(cells)), []
-        for run in (run for run in runs if run.stop - run.start >= LEAST_ROWS):
-            chances = self._chances([own.take(run) for _, own in sides], abs(weights[run]))
-            if chances.mean() < _MOST_SAMPLED:
+        for run in (run for run in runs(cells) if run.stop - run.start >= LEAST_ROWS):
+            chances = np.zeros(run.stop - run.start)
+            for sides in questions:
+                chances = np.maximum(chances, self._chances([own.take(run) for _, own in sides], abs(weights[run])))
+                if chances.mean() >= _MOST_SAMPLED:
+                    break
+            else:
                 inflations[run] = (np.random.default_rng(0).random(len(chances)) < chances) / chances
                 sampled.append(run)
         chosen = np.flatnonzero(inflations)
         found = exact(chosen, (weights * inflations)[chosen])
+        by_question = found if found.ndim == 4 else found[:, None]
         for run in sampled:
-            own, some = found[cells[run.start]], run.start + np.flatnonzero(inflations[run])
-            level, change = _linear_sum(function, sides, run, weights, len(own))
-            sample_level, sample_change = _linear_sum(function, sides, some, weights * inflations, len(own))
-            estimate = own + (level - sample_level) + (change - sample_change)
-            if positive and (is_tiny := (own < _TINY * sample_level) | (estimate <= 0)).any():
-                # Such a draw would drown in an added correction, or fall below zero.
-                estimate = np.where(is_tiny, own * level / sample_level, estimate)
-                estimate *= weights[run].sum() / estimate.sum(axis=0)
-            own[...] = estimate
+            some = run.start + np.flatnonzero(inflations[run])
+            for sides, own in zip(questions, by_question[cells[run.start]]):
+                level, change = _linear_sum(function, sides, run, weights, len(own))
+                sample_level, sample_change = _linear_sum(function, sides, some, weights * inflations, len(own))
+                estimate = own + (level - sample_level) + (change - sample_change)
+                if positive and (is_tiny := (own < _TINY * sample_level) | (estimate <= 0)).any():
+                    # Such a draw would drown in an added correction, or fall below zero.
+                    estimate = np.where(is_tiny, own * level / sample_level, estimate)
+                    estimate *= weights[run].sum() / estimate.sum(axis=0)
+                own[...] = estimate
         return found
 
     def _chances(self, sides: Sequence[LogOdds], weights: np.ndarray) -> np.ndarray:
@@ -117,6 +128,11 @@ class Subsampled(Predictor):
 
     def _log_odds_of(self, rows: DesignRows) -> LogOdds:
         return LogOdds((rows,), (self._spread,))
+
+    def _shifted(self, rows: DesignRows, distances: np.ndarray, slopes: np.ndarray) -> LogOdds:
+        """As in a `Move`."""
+        moving = DesignRows(distances, rows.slots[:0], rows.values[:0])
+        return LogOdds((rows, moving), (self._spread, Spread.of(slopes.astype(self.dtype))))
 
     @cached_property
     def _spread(self) -> Spread:

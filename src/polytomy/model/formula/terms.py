@@ -1,5 +1,6 @@
 """A formula, once it has been read."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -38,6 +39,12 @@ class Formula:
 
     def terms_using(self, name: str) -> list[Term]:
         return [term for term in self.terms if any(name in factor.variables for factor in term)]
+
+    def is_additive(self, changing: Set[str], given: Set[str]) -> bool:
+        """Whether every term that uses a changing variable uses only the given ones."""
+        uses = [(term, ()) for term in self.terms] + [(term, own.columns) for own in self.groups for term in own.terms]
+        names = ({*columns, *(name for factor in term for name in factor.variables)} for term, columns in uses)
+        return all(own <= given for own in names if own & changing)
 
     @cached_property
     def factors(self) -> tuple[Factor, ...]:
