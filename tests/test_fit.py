@@ -260,6 +260,9 @@ def test_an_id_that_settles_the_outcome_is_refused_with_what_to_write():
     players = pd.DataFrame({"league": np.arange(6000) // 5 % 7, "player": [f"p{own // 10}" for own in range(6000)]})
     with pytest.raises(PolytomyError, match="600 levels leave 3,000 of 4,200 cells"):
         polytomy.fit("league ~ player", players)
+    half = players[:2400].assign(shirt=lambda own: own.player.shift(5, fill_value="p0"))
+    with pytest.raises(PolytomyError, match="'shirt' looks.* of 1,680 cells .*, beside 1,200 in 'player'"):
+        polytomy.fit("league ~ player + shirt", half)
     rare = pd.DataFrame(
         {"region": np.arange(9000) % 601 == 0, "home country": [f"c{own % 450}" for own in range(9000)]}
     )
@@ -269,7 +272,7 @@ def test_an_id_that_settles_the_outcome_is_refused_with_what_to_write():
         ("region ~ `home country`", rare),
     ]:
         model, sample = learned(formula, rows)
-        (note,) = empty_cells(model, sample.marginal)
+        (note,) = empty_cells(model, model.marginal(sample.table, sample.weights))
         assert "a group term would serve better: (1 | `home country`)" in note
 
 

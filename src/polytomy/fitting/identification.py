@@ -27,12 +27,14 @@ _FAR_TOO_EMPTY = 1500  # cells
 _FEW_EACH = 4  # observations in a level of an id
 _PLAINLY = 0.7  # of an id's levels have one category
 _MOST_PROBED = 700  # parameters; the probe costs a dozen factorisations
+_PROBES = 100
 
 
 def empty_cells(model: Model, marginal: Marginal) -> list[str]:
     notes: list[str] = []
     if model.options:  # an option may not have been on offer, so the probe alone can tell
         return notes
+    earlier: dict[str, int] = {}
     for name in dict.fromkeys(factor.bare for term in model.formula.terms for factor in term):
         levels = model.variables[name].levels if name else None
         if name is None or levels is None:
@@ -42,7 +44,7 @@ def empty_cells(model: Model, marginal: Marginal) -> list[str]:
         counts = crosstab(model.outcomes(table), level, weights, shape)
         empty = np.argwhere(_unbounded_cells(model, name, counts).T)
         if len(empty):
-            _refuse_id(model, name, counts, len(empty))
+            _refuse_id(model, name, counts, len(empty), earlier)
             cells = "; ".join(f"{levels[level]!r} never has {model.categories[k]!r}" for level, k in empty[:4])
             _refuse_unbounded_offset(model, name, cells)
             more = f"; and {len(empty) - 4:,} more" if len(empty) > 4 else ""
@@ -52,8 +54,11 @@ def empty_cells(model: Model, marginal: Marginal) -> list[str]:
     return notes
 
 
-def _refuse_id(model: Model, name: str, counts: np.ndarray, empty: int) -> None:
-    """Hundreds of coefficients that only the prior holds take minutes to sample, and say nothing."""
+def _refuse_id(model: Model, name: str, counts: np.ndarray, empty: int, earlier: dict[str, int]) -> None:
+    """Hundreds of coefficients that only the prior holds take minutes to sample, and say nothing.
+
+    `earlier` gathers the empty cells of the factors that are mostly empty, as the limit is on all of them together.
+    """
     if counts.shape[1] <= _MANY_LEVELS or empty <= _MOST_EMPTY:
         return
     if any(factor.bare == name and factor.coding == "C" for factor in model.formula.factors):
@@ -65,9 +70,13 @@ def _refuse_id(model: Model, name: str, counts: np.ndarray, empty: int) -> None:
         sign = f"{is_pure.sum():,} of its {levels:,} levels have only one category of {model.outcome!r}"
     elif size <= _FEW_EACH:
         sign = f"its {levels:,} levels have about {plural(round(size), 'observation')} each"
-    elif empty > max(_FAR_TOO_EMPTY, counts.size / 2):
+    elif empty <= counts.size / 2:
+        return
+    elif empty + sum(earlier.values()) > _FAR_TOO_EMPTY:
         sign = f"its {levels:,} levels leave {empty:,} of {counts.size:,} cells with {model.outcome!r} empty"
+        sign += "".join(f", beside {count:,} in {other!r}" for other, count in earlier.items())
     else:
+        earlier[name] = empty
         return
     raise PolytomyError(
         f"{name!r} looks like an id or a code: {sign}, so only the prior would hold most of their coefficients. "
@@ -148,7 +157,10 @@ def _prior_share(node: NodeModel, mode: Mode) -> float:
     """An upper bound, over directions among the fixed coefficients. Group effects are meant to lean on their prior."""
     fixed = slice(node.fixed_size)
     factor = mode.whitening.dense[0][:, fixed]
-    return float(np.linalg.norm(factor @ mode.prior.leading_precision()[0][fixed, fixed] @ factor.T))
+    probes = factor
+    if len(factor) > _MOST_PROBED:  # a few random directions give the norm within a few percent
+        probes = np.random.default_rng(0).normal(0, _PROBES**-0.5, (_PROBES, len(factor))) @ factor
+    return float(np.linalg.norm(probes @ mode.prior.leading_precision()[0][fixed, fixed] @ factor.T))
 
 
 def _loose(model: Model, node: NodeModel, flat: Whitening, mode: Mode) -> set[str]:

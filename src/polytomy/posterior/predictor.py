@@ -27,6 +27,7 @@ from polytomy.posterior.shifts import Multipliers
 from polytomy.posterior.stack import StackedDesign
 
 _WORTH_FLOAT32 = 2e8  # rows * draws * categories
+_FEW_LEVELS = 16
 _card = threading.Lock()
 
 
@@ -144,7 +145,7 @@ class Predictor:
         xp, logits = self.xp, len(self.model.categories) - 1
         # Smaller tiles fit the cache better, but then the threads queue for the interpreter.
         elements = 2 * CACHE_ELEMENTS if xp is np else GPU_ELEMENTS
-        most = 128 if len(rows.slots) else 512
+        most = 128 if len(np.unique(rows.slots[:, ::4])) > _FEW_LEVELS else 512  # as each level is a dense column
         few_draws = self.count < 8  # then Python's overhead on each tile is most of the work
         for span in spans(len(rows), 8192 if xp is not np else 8 * most if few_draws else most):
             columns, matrix = rows.take(span).compact(self.dtype, allow_sparse=False)
@@ -207,8 +208,8 @@ class Predictor:
         """(cells, settings, categories, draws): a flat softmax's `sums`, with shifts (settings, logits, draws)."""
         (fork,), multipliers = self.model.tree.forks, Multipliers.of(shifts, self.dtype)
         total = np.zeros((cells[-1] + 1, self.count, len(shifts), len(fork.branches)))
-        for span, draws, logits, bound in self._log_odds(rows):
-            odds, own = multipliers.odds(logits, bound), cells[span]
+        for span, draws, logits, _ in self._log_odds(rows):
+            odds, own = multipliers.odds(logits, draws), cells[span]
             mass = weights[None, span] if weights.ndim == 1 else weights[draws, span]
             for run in runs(own):
                 total[own[run.start], draws] += multipliers.sums(odds[..., run], mass[:, run], draws)

@@ -17,41 +17,43 @@ _NARROW, WIDEST = 30, 600
 
 
 def spread(shifts: np.ndarray) -> float:
-    """Of shifts (settings, logits, draws), the baseline's zero included."""
-    return float((shifts.max(axis=1, initial=0) - shifts.min(axis=1, initial=0)).max())
+    """Of shifts (settings, logits, draws) about their mean, the baseline's zero included."""
+    centred = shifts - shifts.mean(axis=0)
+    return float((centred.max(axis=1, initial=0) - centred.min(axis=1, initial=0)).max())
 
 
 @dataclass(frozen=True)
 class Multipliers:
+    centre: np.ndarray  # (logits, draws, 1): the mean shift, which goes into the rows' odds
     factors: np.ndarray  # (draws, settings, branches), from one up, so that no product underflows
     spread: float
 
     @classmethod
     def of(cls, shifts: np.ndarray, dtype: type) -> Multipliers:
-        widest, logs = spread(shifts), np.pad(shifts.transpose(2, 0, 1), [(0, 0), (0, 0), (0, 1)])
+        widest, centre = spread(shifts), shifts.mean(axis=0)
+        logs = np.pad((shifts - centre).transpose(2, 0, 1), [(0, 0), (0, 0), (0, 1)])
         logs -= logs.min(axis=2, keepdims=True)
-        return cls(np.exp(logs, dtype=dtype if widest < _NARROW else float, order="C"), widest)
+        factors = np.exp(logs, dtype=dtype if widest < _NARROW else float, order="C")
+        return cls(centre[..., None].astype(dtype), factors, widest)
 
-    def odds(self, logits: np.ndarray, bound: float) -> np.ndarray:
-        """(draws, branches, rows), from logits (logits, draws, rows) no larger than `bound`."""
+    def odds(self, logits: np.ndarray, draws: slice) -> np.ndarray:
+        """(draws, branches, rows), from logits (logits, draws, rows)."""
         odds = np.empty_like(self.factors, shape=(len(logits) + 1, *logits.shape[1:]))
-        if bound < _NARROW:
-            np.exp(logits, out=odds[:-1])
-            odds[-1] = 1
-        else:
-            largest = logits.max(axis=0).clip(0, np.inf)
-            np.subtract(logits, largest, out=odds[:-1])
-            np.negative(largest, out=odds[-1])
-            np.exp(odds.clip(-SAFE_LOG_ODDS - self.spread, 0, out=odds), out=odds)
-        return odds.swapaxes(0, 1)
+        np.add(logits, self.centre[:, draws], out=odds[:-1])
+        odds[-1] = 0
+        if odds.max() > _NARROW or odds.min() < -_NARROW:
+            odds -= odds.max(axis=0)
+            odds.clip(-SAFE_LOG_ODDS - self.spread, 0, out=odds)
+        return np.exp(odds, out=odds).swapaxes(0, 1)
 
     def sums(self, odds: np.ndarray, weights: np.ndarray, draws: slice) -> np.ndarray:
         """(draws, settings, branches): of the probabilities, under weights (draws or 1, rows)."""
         factors = self.factors[draws]
         sums, lift = np.empty(factors.shape), np.exp(self.spread)
         lifted = np.broadcast_to((lift * weights).astype(odds.dtype), odds[:, 0].shape)[:, None]
+        is_thin = min(factors.shape[1:]) < 8  # for a matrix product to pay
         for own in spans(len(odds), CACHE_ELEMENTS // (factors.shape[1] * odds.shape[2])):
             totals = factors[own] @ odds[own]
             np.divide(lifted[own], totals, out=totals)
-            sums[own] = np.vecdot(totals[:, :, None], odds[own, None])  # BLAS is slow at so thin a matrix product
+            sums[own] = np.vecdot(totals[:, :, None], odds[own, None]) if is_thin else totals @ odds[own].mT
         return sums / lift * factors

@@ -79,7 +79,7 @@ class Subsampled(Predictor):
         weights: np.ndarray,
         positive: bool = False,
     ) -> np.ndarray:
-        """`exact` and the sum of `function` over each question's sides must be the same thing. One sample serves all."""
+        """`exact` and the sum of `function` over each question's sides must agree. One sample serves all."""
         inflations, sampled = np.ones(len(cells)), []
         for run in (run for run in runs(cells) if run.stop - run.start >= LEAST_ROWS):
             chances = np.zeros(run.stop - run.start)
