@@ -12,7 +12,7 @@ import polytomy
 from polytomy import PolytomyError, Survey
 from polytomy.cli import main
 from polytomy.display import sentences
-from polytomy.posterior import predictor
+from polytomy.posterior import choice_predictor, predictor
 
 DATA = long_frame(150, people=15)
 
@@ -257,6 +257,14 @@ def test_the_report_says_why_it_leaves_out_a_fixed_attribute():
     data = DATA.assign(seats=DATA.alt.map(dict(zip(OPTIONS, [200, 50, 4, 400]))))
     notes = sentences.tell(fitted("0 + cost + seats", data)._fitted, 1e8).notes
     assert any("same value: 'seats'" in note for note in notes) and not any("length" in note for note in notes)
+
+
+def test_vast_draws_are_read_in_place(fit, monkeypatch):
+    expected = shares(fit, DATA), fit.effects("cost").draws()
+    monkeypatch.setattr(choice_predictor, "VAST", 0)
+    monkeypatch.setattr(predictor.StackedDesign, "coefficients", lambda *own: pytest.fail("the draws were copied"))
+    assert shares(fit, DATA) == pytest.approx(expected[0])
+    assert fit.effects("cost").draws() == pytest.approx(expected[1])
 
 
 def test_new_people_can_be_weighted(fit):

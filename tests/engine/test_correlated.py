@@ -120,7 +120,7 @@ def test_sds_and_correlations_are_on_the_datas_scale_as_in_lme4():
     assert all(abs(table["mean"][term] - value) < 3 * table["sd"][term] < 0.35 for term, value in truth.items())
 
 
-def test_a_vast_run_goes_on_in_place(monkeypatch):
+def test_a_vast_run_goes_on_in_place_and_is_saved_as_it_is(monkeypatch, tmp_path):
     data, formula = grouped_frame(200, 20, 0.5), "y ~ x + (1 | g)"
     expected = polytomy.fit(formula, data)
     for module in (base, sampling):
@@ -134,6 +134,9 @@ def test_a_vast_run_goes_on_in_place(monkeypatch):
     assert len(extensions) == 2 and found._fitted.posterior.shape == expected._fitted.posterior.shape
     assert found._fitted.record.least_ess > 500
     assert_same_posterior(found.predict(data[:3]), expected.predict(data[:3]))
+    found.save(tmp_path / "fit.nc")
+    (saved,), (drawn,) = (own._fitted.posterior.draws for own in (polytomy.load(tmp_path / "fit.nc"), found))
+    assert saved.dtype == np.float32 and np.array_equal(saved, drawn)
 
 
 def test_a_correlated_term_must_stand_alone():

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from polytomy.engine.blocks import CACHE_ELEMENTS
 from polytomy.engine.option_rows import OptionRows
+from polytomy.engine.samplers.base import VAST
 from polytomy.model.design.matrix import NewLevel
 from polytomy.parallel import spans
 from polytomy.posterior.posterior import Posterior
@@ -24,6 +26,13 @@ def predictor_for(posterior: Posterior, work: float = 0, new_levels: Sequence[Ne
 @dataclass(frozen=True)
 class ChoicePredictor(Predictor):
     """Its rows are `OptionRows`."""
+
+    @cached_property
+    def coefficients(self) -> np.ndarray:
+        """With thousands of people, a view: a copy would double the memory, and a tile reads only a few columns."""
+        if self.new_levels or self.posterior.draws[0].size <= VAST:
+            return super().coefficients
+        return self.posterior.positions(0).T[:, None]
 
     def by_row(self, rows: Any) -> np.ndarray:
         result = np.zeros((len(rows), len(self.model.categories), self.count), self.dtype)
@@ -51,7 +60,8 @@ class ChoicePredictor(Predictor):
             places, place = np.unique(cells[span, None] * size + own.options, return_inverse=True)
             shares *= self._by_task(weights, span)
             summing = sparse.csc_array((np.ones(place.size, self.dtype), place.ravel(), np.arange(place.size + 1)))
-            total[places] += summing @ shares.reshape(place.size, -1)
+            is_run = places[-1] - places[0] == len(places) - 1  # which is added in place
+            total[slice(places[0], places[-1] + 1) if is_run else places] += summing @ shares.reshape(place.size, -1)
         return total.reshape(-1, size, self.count)
 
     def differences(self, above: Any, below: Any, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ from polytomy.posterior.stack import StackedDesign
 
 _WORTH_FLOAT32 = 2e8  # rows * draws * categories
 _FEW_LEVELS = 16
-_card = threading.Lock()
+_card, _copying = threading.Lock(), threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,10 @@ class Predictor:
     @cached_property
     def coefficients(self) -> Array:
         """(columns, logits, draws)."""
-        return self.xp.asarray(self._stack.coefficients(self.posterior, self.dtype))
+        with _copying:  # or each thread would make its own
+            if "coefficients" not in vars(self):
+                vars(self)["coefficients"] = self.xp.asarray(self._stack.coefficients(self.posterior, self.dtype))
+            return vars(self)["coefficients"]
 
     @cached_property
     def centred(self) -> Predictor:

@@ -51,7 +51,7 @@ def read_draws(model: Model, nodes: list[dict[str, Any]], arrays: Arrays) -> lis
     rest, found = arrays["draws"], []
     for node, plain in zip(model.nodes, nodes, strict=True):
         units = np.array([own["unit"] for own in plain["sds"]])
-        draws = np.empty((*rest.shape[:2], node.parameters.size + len(units)))
+        draws = np.empty((*rest.shape[:2], node.parameters.size + len(units)), rest.dtype)
         for (_, columns, span), block in zip(blocks_of(node), plain["blocks"], strict=True):
             if block["terms"] != columns.names:
                 raise ValueError("its coefficients are not those of its formula")

@@ -32,7 +32,8 @@ def labelled_posterior(posterior: Posterior) -> Labelled:
     ):
         if not own:
             continue
-        values, start = np.empty((posterior.count, sum(len(part.terms) for part in own))), 0
+        values = np.empty((posterior.count, sum(len(part.terms) for part in own)), np.result_type(*posterior.draws))
+        start = 0
         for part in own:
             values[:, start : start + len(part.terms)] = part.draws().T
             start += len(part.terms)

@@ -12,6 +12,7 @@ import numpy as np
 from polytomy.atomic import PathLike, as_path, write_whole
 from polytomy.errors import PolytomyError, require
 from polytomy.fitting.result import Fitted
+from polytomy.model import limits
 from polytomy.storage import schema, version1
 from polytomy.storage.draws_schema import Arrays
 from polytomy.storage.export import labelled_posterior
@@ -34,6 +35,8 @@ def as_bytes(plain: object) -> np.ndarray:
 
 def save(fitted: Fitted, path: PathLike, data: bool = True) -> None:
     netcdf = require("h5netcdf", "save", "Saving a fit")
+    size = sum(own.nbytes for own in fitted.posterior.draws)
+    limits.check_memory(5.0 * size, "Saving this fit", "Fit it with fewer draws.")
     description, arrays = schema.describe(fitted, data)
     arrays["description"], posterior = as_bytes(description), labelled_posterior(fitted.posterior)
     content = io.BytesIO()

@@ -58,13 +58,17 @@ class Sampler(ABC):
 
     def run(self, length: int) -> Run:
         earlier = self._divergences
-        shape = self._chains, length, self.target.size + len(self.target.prior.typical_scales)
+        shape = self._chains, length, self._width
         draws = self._xp.empty(shape, np.float32 if math.prod(shape) > VAST else float)
         for index in range(length):
             self._move()
             draws[:, index] = self._draw()
             self._tick(self._chains)
         return Run(to_host(draws), True, self._divergences - earlier)
+
+    @property
+    def _width(self) -> int:
+        return self.target.size + len(self.target.prior.typical_scales)
 
     @property
     def _divergences(self) -> int:
@@ -105,11 +109,13 @@ class Sampler(ABC):
 
     def _window(self, length: int, settled: int = 0) -> np.ndarray:
         """Tuning moves, and their later draws. They begin as gently as if `settled` had gone before."""
-        draws = []
+        burnt = int(length * self._burnt)
+        draws = self._xp.empty((length - burnt, self._chains, self._width), float)
         for iteration in range(length):
             self._tuning_move(iteration, iteration + settled)
-            draws.append(self._draw())
-        return to_host(np.concatenate(draws[int(length * self._burnt) :]))
+            if iteration >= burnt:
+                draws[iteration - burnt] = self._draw()
+        return to_host(draws).reshape(-1, self._width)
 
     @staticmethod
     def _few(draws: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ them at zero.
 
 import numpy as np
 
-from polytomy.engine.blocks import USUAL_CHAINS, most_chains
+from polytomy.engine.blocks import most_chains
 from polytomy.engine.mode import Mode, find_mode
 from polytomy.engine.priors.joint import NormalPrior
 from polytomy.engine.samplers.base import Sampler, Tick
@@ -78,7 +78,7 @@ class InterweavingSampler(Sampler):
     def _refit(self, draws: np.ndarray) -> None:
         positions, scales = np.split(self._few(draws), [self.target.size], axis=1)
         curvature, prior = self.target.curvature(positions), self._prior.given(np.median(scales, axis=0)[None])
-        gradients = (self.target(positions[own], prior, value=False)[1] for own in spans(len(positions), USUAL_CHAINS))
+        gradients = (self.target(positions[own], prior, value=False)[1] for own in spans(len(positions), self._chains))
         whitening, gradient = Whitening.of(curvature, prior), sum(own.sum(axis=0) for own in gradients) / len(positions)
         # A Newton step takes most of the noise out of so few draws' mean, which a carriage would take for data.
         step = whitening.colour(whitening.pull_back(np.atleast_2d(gradient)))[0]
