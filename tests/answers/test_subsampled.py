@@ -9,6 +9,7 @@ from helpers import SCALE, grouped_frame, ordered_frame, survey_frame
 import polytomy
 from polytomy import Node, Survey
 from polytomy.answers import averaging
+from polytomy.posterior import predictor
 from polytomy.posterior.predictor import Predictor
 
 ROWS, DRAWS = 20_000, 1000
@@ -21,6 +22,7 @@ DATA["g"] = DATA.g.where(DATA.index % 700 > 0, "few")
 def fitted(name):
     formula, data, options = {
         "flat": ("y ~ x * g + poly(age, 2) + sex + rare", DATA, {}),
+        "linear": ("y ~ x + age", DATA, {}),
         "tree": ("y ~ x + age + sex", DATA, {"tree": ["a", Node(["b", "c"], without="age")]}),
         "scale": ("y ~ x + age + each(sex)", ordered_frame(ROWS), {"ordered": SCALE}),
         "survey": ("y ~ x + age", DATA, {"survey": Survey("w")}),
@@ -40,6 +42,9 @@ QUESTIONS = {
         "flat",
         lambda fit: fit.predict(DATA.assign(x=DATA.x + 0.2), by=[]) - fit.predict(DATA, by=[]),
     ),
+    "a tiny step": ("linear", lambda fit: fit.effects({"x": "+0.00001"})),
+    "a close pair": ("linear", lambda fit: fit.effects({"x": (0, 0.00001)})),
+    "a close grid": ("linear", lambda fit: fit.predict(at={"age": [50, 50.0002]}).contrast("age")),
     "a tree": ("tree", lambda fit: fit.effects()),
     "a scale": ("scale", lambda fit: fit.effects()),
     "a crossover": ("scale", lambda fit: fit.crossover("age", ("Poor", "Great"))),
@@ -59,9 +64,11 @@ def test_the_added_error_is_under_monte_carlo_error(name, monkeypatch):
 
     monkeypatch.setattr(Predictor, "_log_odds", counted)
     monkeypatch.setattr(averaging, "WORTH_SAMPLING", np.inf)
+    monkeypatch.setattr(predictor, "_WORTH_FLOAT32", np.inf if model == "linear" else 0)
     exact, work = ask(fit).draws(), sum(met)
     met.clear()
     monkeypatch.setattr(averaging, "WORTH_SAMPLING", 0)
+    monkeypatch.setattr(predictor, "_WORTH_FLOAT32", 0)
     quick = ask(fit).draws()
     if "ratio" in name:
         exact, quick = np.log(exact), np.log(quick)

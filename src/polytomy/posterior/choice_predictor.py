@@ -64,9 +64,6 @@ class ChoicePredictor(Predictor):
             total[slice(places[0], places[-1] + 1) if is_run else places] += summing @ shares.reshape(place.size, -1)
         return total.reshape(-1, size, self.count)
 
-    def differences(self, above: Any, below: Any, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return self.sums(above, cells, weights) - self.sums(below, cells, weights)
-
     def one_at_a_time(
         self,
         rows: OptionRows,

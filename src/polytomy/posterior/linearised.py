@@ -26,7 +26,7 @@ class Spread:
 
     @classmethod
     def of(cls, draws: np.ndarray) -> Spread:
-        mean = draws.mean(axis=2, dtype=float, keepdims=True).astype(draws.dtype)
+        mean = draws.mean(axis=2, keepdims=True)
         probes = draws[..., np.linspace(0, draws.shape[2] - 1, _PROBES).astype(int)]
         return cls(
             draws, mean[..., 0], np.concatenate([mean, probes, 2 * mean - probes], axis=2).reshape(len(draws), -1)
@@ -43,11 +43,11 @@ class LogOdds:
     def take(self, rows: slice | np.ndarray) -> LogOdds:
         return replace(self, designs=tuple(own.take(rows) for own in self.designs))
 
-    def strays(self, function: RowFunction, weights: np.ndarray) -> np.ndarray:
+    def strays(self, function: RowFunction, weights: np.ndarray, dtype: type) -> np.ndarray:
         """(rows,): how far each row's weighted term bends away from a line, in sds of the sum, at its worst output."""
-        bends, sums = [], 0.0
-        for span, parts in self._tiles((1 + 2 * _PROBES) * (self._logits + 1)):
-            values = function(self._at([own.probes for own in self.coefficients], parts))
+        bends, sums, probes = [], 0.0, [own.probes.astype(dtype) for own in self.coefficients]
+        for span, parts in self._tiles((1 + 2 * _PROBES) * (self._logits + 1), dtype):
+            values = function(self._at(probes, parts))
             values[:, 1:] -= values[:, :1]
             sums = sums + (values[:, 1:] @ weights[span].astype(values.dtype)).astype(float)
             even = values[:, 1 : 1 + _PROBES] + values[:, 1 + _PROBES :]
@@ -58,18 +58,18 @@ class LogOdds:
     def linear_sum(self, function: RowFunction, weights: np.ndarray, outputs: int) -> tuple[np.ndarray, np.ndarray]:
         """The weighted sum at the mean (outputs, 1), and each draw's first-order change in it (outputs, draws)."""
         logits, level = self._logits, np.zeros((outputs, 1))
-        nudges = (_NUDGE * np.eye(logits, logits + 1, 1)[..., None]).astype(self.coefficients[0].mean.dtype)
+        nudges = _NUDGE * np.eye(logits, logits + 1, 1)[..., None]
         gradients = [np.zeros((len(own.mean), outputs * logits)) for own in self.coefficients]
-        for span, parts in self._tiles((logits + 1) * outputs):
+        for span, parts in self._tiles((logits + 1) * outputs, float):
             values = function(self._at([own.mean for own in self.coefficients], parts) + nudges)
             level += (values[:, 0] @ weights[span])[:, None]
             slopes = values[:, 1:] - values[:, :1]
-            slopes *= (weights[span] / _NUDGE).astype(slopes.dtype)
+            slopes *= weights[span] / _NUDGE
             for gradient, (columns, matrix) in zip(gradients, parts):
                 gradient[columns] += matrix @ slopes.reshape(outputs * logits, -1).T
         change = 0.0
         for gradient, own in zip(gradients, self.coefficients):
-            flat = gradient.reshape(-1, outputs, logits).swapaxes(0, 1).reshape(outputs, -1).astype(own.mean.dtype)
+            flat = gradient.reshape(-1, outputs, logits).swapaxes(0, 1).reshape(outputs, -1)
             change = change + flat @ own.draws.reshape(flat.shape[1], -1) - (flat @ own.mean.ravel())[:, None]
         return level, np.asarray(change)
 
@@ -77,8 +77,9 @@ class LogOdds:
     def _logits(self) -> int:
         return self.coefficients[0].mean.shape[1]
 
-    def _tiles(self, elements_a_row: int) -> Iterator[tuple[slice, list[tuple[slice | np.ndarray, Matrix]]]]:
-        dtype = self.coefficients[0].mean.dtype.type
+    def _tiles(
+        self, elements_a_row: int, dtype: type
+    ) -> Iterator[tuple[slice, list[tuple[slice | np.ndarray, Matrix]]]]:
         for span in spans(len(self.designs[0]), max(2 * CACHE_ELEMENTS // elements_a_row, 64)):
             yield span, [own.take(span).compact(dtype) for own in self.designs]
 

@@ -220,7 +220,7 @@ class Predictor:
 
     def differences(self, above: DesignRows, below: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The `sums` of some rows less those of the same rows, changed a little."""
-        return Predictor.sums(self, above, cells, weights) - Predictor.sums(self, below, cells, weights)
+        return self.sums(above, cells, weights) - self.sums(below, cells, weights)
 
     @_taking_turns
     def moved(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, moves: Sequence[Move]) -> np.ndarray:

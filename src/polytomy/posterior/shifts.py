@@ -14,6 +14,7 @@ from polytomy.parallel import spans
 
 # Of the shifts among one draw's branches: what single and double precision can bear.
 _NARROW, WIDEST = 30, 600
+_CLOSE = 0.01  # such settings will be subtracted, and every row would round their factors alike
 
 
 def spread(shifts: np.ndarray) -> float:
@@ -33,7 +34,7 @@ class Multipliers:
         widest, centre = spread(shifts), shifts.mean(axis=0)
         logs = np.pad((shifts - centre).transpose(2, 0, 1), [(0, 0), (0, 0), (0, 1)])
         logs -= logs.min(axis=2, keepdims=True)
-        factors = np.exp(logs, dtype=dtype if widest < _NARROW else float, order="C")
+        factors = np.exp(logs, dtype=dtype if _CLOSE < widest < _NARROW else float, order="C")
         return cls(centre[..., None].astype(dtype), factors, widest)
 
     def odds(self, logits: np.ndarray, draws: slice) -> np.ndarray:

@@ -19,53 +19,63 @@ TOLERANCE = 0.008  # the sd of a draw's added error, in posterior sds: half the 
 LEAST_ROWS = 2000  # of a cell
 _LEAST_SAMPLED = 64  # rows, by weight alone
 _MOST_SAMPLED = 0.6  # of the rows, past which all are as cheap
+_ROUNDS_EVENLY = 0.15  # of the rows, past which single precision may serve
 _TINY = 0.25  # a draw's probability, over that at the mean
 
-Exact = Callable[[np.ndarray, np.ndarray], np.ndarray]  # (rows, their weights) -> (cells, [questions,] outputs, draws)
+# From some rows and their weights, to (cells, outputs, draws) or (cells, questions, outputs, draws).
+Exact = Callable[[Predictor, np.ndarray, np.ndarray], np.ndarray]
 Sides = Sequence[tuple[float, LogOdds]]  # each with its sign
 
 
 @dataclass(frozen=True)
 class Subsampled(Predictor):
-    """On the CPU, for weights that all draws share."""
+    """On the CPU, for weights that all draws share.
+
+    It works in double precision. Users subtract close scenarios, such as one dollar more, and a sample's rounding
+    does not average away as that of all the rows does.
+    """
+
+    @cached_property
+    def coefficients(self) -> np.ndarray:
+        return self._double.coefficients
 
     def sums(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        def exact(chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
-            return Predictor.sums(self, rows.take(chosen), cells[chosen], own)
+        def exact(predictor: Predictor, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+            return predictor.sums(rows.take(chosen), cells[chosen], own)
 
         sides = [(1, self._log_odds_of(rows))]
         return self._estimate(exact, self._probabilities, [sides], cells, weights, positive=True)
 
     def shifted_sums(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-        def exact(chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
-            return Predictor.shifted_sums(self, rows.take(chosen), cells[chosen], own, shifts)
+        def exact(predictor: Predictor, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+            return predictor.shifted_sums(rows.take(chosen), cells[chosen], own, shifts)
 
-        ones = np.ones((1, len(rows)), self.dtype)
+        ones = np.ones((1, len(rows)))
         settings = [[(1, self._shifted(rows, ones, own[None]))] for own in shifts]
         return self._estimate(exact, self._probabilities, settings, cells, weights, positive=True)
 
     def differences(self, above: DesignRows, below: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        def exact(chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
-            return Predictor.differences(self, above.take(chosen), below.take(chosen), cells[chosen], own)
+        def exact(predictor: Predictor, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+            return predictor.differences(above.take(chosen), below.take(chosen), cells[chosen], own)
 
         sides = [(1, self._log_odds_of(above)), (-1, self._log_odds_of(below))]
         return self._estimate(exact, self._probabilities, [sides], cells, weights)
 
     def sensitivities(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        def exact(chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
-            return Predictor.sensitivities(self, rows.take(chosen), cells[chosen], own)
+        def exact(predictor: Predictor, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+            return predictor.sensitivities(rows.take(chosen), cells[chosen], own)
 
         return self._estimate(exact, self._derivatives, [[(1, self._log_odds_of(rows))]], cells, weights)
 
     def moved(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, moves: Sequence[Move]) -> np.ndarray:
         if np.bincount(cells).max() < LEAST_ROWS:
-            return Predictor.moved(self, rows, cells, weights, moves)
+            return self._whole.moved(rows, cells, weights, moves)
         return np.stack([self._moved(rows, cells, weights, own) for own in moves], axis=1)
 
     def _moved(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, move: Move) -> np.ndarray:
-        def exact(chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+        def exact(predictor: Predictor, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
             unsigned = Move(move.distances[:, chosen], move.slopes, np.ones(len(chosen)))
-            return Predictor.moved(self, rows.take(chosen), cells[chosen], own, [unsigned])[:, 0]
+            return predictor.moved(rows.take(chosen), cells[chosen], own, [unsigned])[:, 0]
 
         sides = [(1, self._shifted(rows, move.distances, move.slopes)), (-1, self._log_odds_of(rows))]
         return self._estimate(exact, self._probabilities, [sides], cells, weights * move.signs)
@@ -81,17 +91,22 @@ class Subsampled(Predictor):
     ) -> np.ndarray:
         """`exact` and the sum of `function` over each question's sides must agree. One sample serves all."""
         inflations, sampled = np.ones(len(cells)), []
+        # A lone question may be set against another call's, and rounding must not give the two different samples.
+        dtype = self._whole.dtype if questions[1:] else np.float64
         for run in (run for run in runs(cells) if run.stop - run.start >= LEAST_ROWS):
             chances = np.zeros(run.stop - run.start)
             for sides in questions:
-                chances = np.maximum(chances, self._chances([own.take(run) for _, own in sides], abs(weights[run])))
+                chances = np.maximum(
+                    chances, self._chances([own.take(run) for _, own in sides], abs(weights[run]), dtype)
+                )
                 if chances.mean() >= _MOST_SAMPLED:
                     break
             else:
                 inflations[run] = (np.random.default_rng(0).random(len(chances)) < chances) / chances
                 sampled.append(run)
         chosen = np.flatnonzero(inflations)
-        found = exact(chosen, (weights * inflations)[chosen])
+        predictor = self._whole if len(chosen) > _ROUNDS_EVENLY * len(cells) else self._double
+        found = exact(predictor, chosen, (weights * inflations)[chosen])
         by_question = found if found.ndim == 4 else found[:, None]
         for run in sampled:
             some = run.start + np.flatnonzero(inflations[run])
@@ -106,9 +121,9 @@ class Subsampled(Predictor):
                 own[...] = estimate
         return found
 
-    def _chances(self, sides: Sequence[LogOdds], weights: np.ndarray) -> np.ndarray:
+    def _chances(self, sides: Sequence[LogOdds], weights: np.ndarray, dtype: type) -> np.ndarray:
         """With chances in proportion to the strays, the error's variance is their sum squared over the rows taken."""
-        strays = np.max([own.strays(self._probabilities, weights) for own in sides], axis=0)
+        strays = np.max([own.strays(self._probabilities, weights, dtype) for own in sides], axis=0)
         chances = strays * (strays.sum() / TOLERANCE**2) + weights * (_LEAST_SAMPLED / weights.sum())
         return np.fmin(chances, 1).clip(np.finfo(float).tiny)
 
@@ -132,7 +147,15 @@ class Subsampled(Predictor):
     def _shifted(self, rows: DesignRows, distances: np.ndarray, slopes: np.ndarray) -> LogOdds:
         """As in a `Move`."""
         moving = DesignRows(distances, rows.slots[:0], rows.values[:0])
-        return LogOdds((rows, moving), (self._spread, Spread.of(slopes.astype(self.dtype))))
+        return LogOdds((rows, moving), (self._spread, Spread.of(slopes)))
+
+    @cached_property
+    def _whole(self) -> Predictor:
+        return Predictor(self.posterior, self.work, self.new_levels) if self.work else self._double
+
+    @cached_property
+    def _double(self) -> Predictor:
+        return Predictor(self.posterior, 0, self.new_levels)
 
     @cached_property
     def _spread(self) -> Spread:
