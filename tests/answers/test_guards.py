@@ -13,6 +13,7 @@ from helpers import survey_frame
 
 import polytomy
 from polytomy import PolytomyError
+from polytomy.checks import held_out
 from polytomy.display import sentences
 from polytomy.rows.patterns import Patterns
 
@@ -135,7 +136,7 @@ def test_a_lazy_table_that_comes_back_in_another_order_is_refused():
 
 
 @pytest.mark.parametrize("rows", [60, 20_000])
-def test_check_and_loo_give_one_score(rows):
+def test_check_and_loo_give_one_score(rows, monkeypatch):
     data = survey_frame(rows).assign(x=lambda own: own.x.mask(own.index == 0, rows))
     data.loc[0, "y"] = (
         polytomy.fit("y ~ x", data[1:]).predict(at={"x": 50}).table().sort_values("mean")["outcome"].iloc[0]
@@ -143,6 +144,7 @@ def test_check_and_loo_give_one_score(rows):
     fit = polytomy.fit("y ~ x", data, draws=1000)
     found = fit.loo()
     assert "refitted" in found.notes[0]
+    monkeypatch.setattr(held_out, "refit", lambda *own: pytest.fail("it refitted again"))
     assert fit.check().log_score == pytest.approx(found.elpd / rows)
 
 

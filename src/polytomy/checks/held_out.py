@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from hashlib import sha256
 
 import numpy as np
 
@@ -46,10 +47,13 @@ def held_out(fitted: Fitted, sample: Sample, guess: bool = False) -> HeldOut:
 
 def _refitted(fitted: Fitted, weights: np.ndarray, left_out: Sample, draws: int) -> tuple[np.ndarray, np.ndarray]:
     """Scores and guesses for some rows, from a refit under weights that leave them out."""
-    observations = Observations.of(refit(fitted, weights, draws), left_out)
-    means = observations.means()
-    scores = np.log(means[np.arange(len(means)), observations.outcomes])
-    return scores[observations.place], means.argmax(axis=1)[observations.place]
+    key = sha256(np.concatenate([weights, _row_keys(fitted, left_out), [draws]])).digest()
+    if key not in fitted.refitted:
+        observations = Observations.of(refit(fitted, weights, draws), left_out)
+        means = observations.means()
+        scores = np.log(means[np.arange(len(means)), observations.outcomes])
+        fitted.refitted[key] = scores[observations.place], means.argmax(axis=1)[observations.place]
+    return fitted.refitted[key]
 
 
 def _row_keys(fitted: Fitted, sample: Sample) -> np.ndarray:

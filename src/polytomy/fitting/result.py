@@ -75,6 +75,11 @@ class Fitted:
         sample = self.rows("This")
         return Patterns.find(sample.predictors, sample.weights, self.model.marginal(sample.predictors, sample.weights))
 
+    @cached_property
+    def refitted(self) -> dict[bytes, tuple[np.ndarray, np.ndarray]]:
+        """What refits found for the rows that they left out, as loo, check and the report all need the same ones."""
+        return {}
+
     @property
     def warnings(self) -> list[str]:
         return self.record.warnings
