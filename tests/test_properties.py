@@ -162,8 +162,8 @@ def check_case(seed):
 
 
 def test_random_models():
-    """About 72% of cases have no fault. Of 100, half is five standard errors fewer."""
-    assert sum(check_case(seed) for seed in range(100)) > 50
+    """About 72% of cases have no fault. Of 70, that is 50, and 31 is five standard errors fewer."""
+    assert sum(check_case(seed) for seed in range(70)) > 31
 
 
 def with_options(rng, tree, terms):

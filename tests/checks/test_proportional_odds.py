@@ -6,6 +6,7 @@ from scipy.stats import binom, kstest
 
 import polytomy
 from polytomy import Node, Survey
+from polytomy.checks.score_tests import score_tests
 
 SETTINGS = {
     "plain": ("y ~ x + age + g + sex", {}),
@@ -37,7 +38,9 @@ def test_true_models_are_rejected_no_more_often_than_stated(thin):
             chosen = (data.y == "Good") & (np.random.default_rng(seed).random(500) < 0.03)
             data["y"] = data.y.mask(chosen, "Rare")
         order = ["Poor", "Fair", "Rare", "Good", "Great"] if thin else SCALE
-        found += check("y ~ x + age + g + sex", data, ordered=order, keep_empty=True).proportional_odds["p"].tolist()
+        fitted = polytomy.fit("y ~ x + age + g + sex", data, ordered=order, keep_empty=True, draws=1000)._fitted
+        found += [test.p_value for test in score_tests(fitted.posterior, fitted.sample)[0] if test.node is not None]
+    assert len(found) == 200
     assert binom.sf((np.array(found) < 0.05).sum() - 1, len(found), 0.05) > 1e-3
     assert thin or kstest(found, "uniform").pvalue > 1e-3
 

@@ -83,8 +83,10 @@ def test_many_small_groups_against_quadrature(levels_with, with_the_scales, monk
     assert "level by level" in fit._fitted.record.methods[0]
     a, t = np.meshgrid(np.linspace(-3.5, 1.5, 201), (np.arange(250) + 0.5) / 50)
     z = np.linspace(-7, 7, 141)
-    odds = a[..., None] + t[..., None] * z
-    joint = [np.exp(k * log_expit(odds) + (4 - k) * log_expit(-odds)) * norm.pdf(z) for k in range(5)]
+    odds = np.exp(a[..., None] + t[..., None] * z)
+    joint = [norm.pdf(z) / (1 + odds) ** 4]
+    for _ in range(4):
+        joint.append(joint[-1] * odds)
     density = sum(count * np.log(own.sum(axis=2)) for count, own in zip(levels_with, joint)) - a**2 / 8 - t**2 / 2
     draws, mass = fit.coefficients().draws(), softmax(density)
     assert_matches_grid(draws[..., [0, -1]], [a, t], density)

@@ -38,7 +38,8 @@ def frame():
 
 
 def test_the_same_posterior_predictions_and_effects(client, frame):
-    spread, local = (polytomy.fit(FORMULA, data, counts="n", tree=["a", ["b", "c"]]) for data in (frame, DATA))
+    options = {"counts": "n", "tree": ["a", ["b", "c"]], "draws": 1000}
+    spread, local = (polytomy.fit(FORMULA, data, **options) for data in (frame, DATA))
     assert (spread.nobs, spread.notes, spread._fitted.sample) == (local.nobs, local.notes, None)
     assert_same_posterior(spread.coefficients(), local.coefficients())
     rows = DATA.dropna().query("n > 0")
