@@ -137,12 +137,12 @@ def mixed_logit_model(tasks, rng, people=60):
 MODELS = {
     "softmax": softmax_model,
     "tree": tree_model,
-    "ordered": ordered_model,
-}
-# These take half a second or more a fit, so only the long study has them.
-SLOW_MODELS = {
     "groups": group_model,
+    "ordered": ordered_model,
     "partial odds": partial_odds_model,
+}
+# These take a second or more a fit, so only the long study has them.
+SLOW_MODELS = {
     "correlated groups": correlated_model,
     "mixed logit, 3 tasks each": partial(mixed_logit_model, 3),
     "mixed logit, 20 tasks each": partial(mixed_logit_model, 20),

@@ -36,6 +36,7 @@ def test_planted_faults_are_named(setting):
 
 
 @pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.slow
 def test_true_models_are_left_in_peace(setting):
     """Two families of tests at 1% each: two alarms in six fits would happen under 1% of the time."""
     formula, options = SETTINGS[setting]
@@ -46,6 +47,7 @@ def test_true_models_are_left_in_peace(setting):
     assert sum(bool(fit.check().findings) for fit in fits) <= 1
 
 
+@pytest.mark.slow
 def test_small_groups_are_not_taken_for_poor_calibration():
     """At 1% a fit, two alarms in two would be a one in ten thousand event."""
     fits = [polytomy.fit("y ~ x + (1 | g)", grouped_frame(800, 200, 0.8, seed), draws=1000) for seed in range(2)]

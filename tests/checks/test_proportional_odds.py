@@ -29,6 +29,7 @@ def test_the_term_that_breaks_it_is_named_and_each_mends_it(setting):
 
 
 @pytest.mark.parametrize("thin", [False, True])
+@pytest.mark.slow
 def test_true_models_are_rejected_no_more_often_than_stated(thin):
     """With a thin category the tests may be cautious, but never rash."""
     found = []

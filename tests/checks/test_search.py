@@ -64,6 +64,7 @@ def test_the_best_tree_goes_straight_into_fit():
     assert polytomy.fit("y ~ x + g", data, tree=table["tree"][0]).converged
 
 
+@pytest.mark.slow
 def test_simulated_trees_are_recovered():
     assert sum(recovered(6, seed)[0] for seed in range(10)) >= 9
 

@@ -174,7 +174,7 @@ def test_partial_odds_against_quadrature_where_the_wall_binds(counts):
 ALARM = 2e-5
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", [pytest.param(own, marks=[pytest.mark.slow] * (own != "softmax")) for own in MODELS])
 def test_simulation_based_calibration(model):
     """The same draws, distorted, must fail. With 60 replicates each distortion is found about 99% of the time."""
     simulated = replicates(model, 60)

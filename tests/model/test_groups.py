@@ -53,6 +53,7 @@ def sd_draws(rows, levels, sd):
 
 
 @pytest.mark.parametrize("sd", [0.5, 1.5])
+@pytest.mark.slow
 def test_many_levels_pin_down_the_sd(sd):
     """400 levels give 800 contrasts, and so the sd to 2.5%, or to about 4% through the noise of 50 rows a level."""
     draws = sd_draws(20_000, 400, sd)

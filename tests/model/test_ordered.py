@@ -247,6 +247,7 @@ def test_thin_and_empty_middle_categories_converge(formula, kept):
     assert shares[..., 1].mean() * len(data) == pytest.approx(kept + 1 + ("each" in formula), rel=0.25)
 
 
+@pytest.mark.slow
 def test_each_on_a_factor_whose_levels_use_different_points_converges():
     """Most cells are empty, so the posterior lies against many walls at once."""
     rng = np.random.default_rng(0)
@@ -381,6 +382,7 @@ def test_a_survey_design_gives_the_sandwich():
     )
 
 
+@pytest.mark.slow
 def test_unit_weights_change_little_where_the_cuts_order_binds():
     data, formula = polytomy.datasets.anes96().assign(one=1), "party ~ each(conservatism + age + education + income)"
     plain, weighted = (fit(formula, data, ordered=True, survey=own, draws=4000) for own in (None, Survey("one")))
