@@ -17,7 +17,7 @@ from polytomy.rows.sample import Sample
 from polytomy.survey.base import FOLDS
 
 _MOST_REFITS, _FEWEST_FOLDS = 20, 3
-_CHEAP = 1e6  # refits * distinct observations * parameters
+_CHEAP = 5e5  # refits * distinct observations * parameters
 _CAREFUL_DRAWS, _QUICK_DRAWS = 4000, 1000
 _SURE = 0.9  # if every draw gives an observation this probability, its weights are even, whatever their tail's shape
 
@@ -82,10 +82,10 @@ def _by_importance(fitted: Fitted, sample: Sample, observations: Observations, g
         places = np.searchsorted(_row_keys(fitted, everyone), _row_keys(fitted, sample)[rows])
         # One refit for each while that is cheap. Otherwise several are left out together, but no more than a tenth.
         work = len(shapes) * fitted.model.size
-        is_cheap = len(doubtful) <= _MOST_REFITS and work * len(doubtful) <= _CHEAP
-        folds = max(_FEWEST_FOLDS, math.ceil(FOLDS * len(doubtful) / everyone.weights.sum()))
-        folds = len(doubtful) if is_cheap else min(folds, len(doubtful))
-        is_small = is_cheap and folds * fitted.model.size**2 <= _CHEAP  # or else the whitening is dear
+        affordable = int(_CHEAP / work) if len(doubtful) <= _MOST_REFITS else 0
+        folds = max(_FEWEST_FOLDS, math.ceil(FOLDS * len(doubtful) / everyone.weights.sum()), affordable)
+        folds = min(folds, len(doubtful))
+        is_small = folds * max(4 * work, fitted.model.size**2) <= _CHEAP  # the longer runs, and their whitening
         for fold in range(folds):
             own = np.arange(fold, len(doubtful), folds)
             weights = everyone.weights - np.bincount(places[own], minlength=len(everyone.weights))
