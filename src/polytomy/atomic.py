@@ -15,7 +15,7 @@ PathLike = str | os.PathLike[str]
 def as_path(path: object) -> Path:
     if not isinstance(path, str | os.PathLike) or "\0" in str(path):
         raise PolytomyError(f"A file's path is needed here, not {path!r}.")
-    return Path(path).expanduser()
+    return Path(os.path.expanduser(path))  # Path's own method raises on a name such as ~fit.nc
 
 
 def check_place(path: object) -> Path:

@@ -146,3 +146,55 @@ def test_dask_is_refused():
 
     with pytest.raises(PolytomyError, match="choices cannot be used with a Dask"):
         polytomy.fit("chosen ~ cost", dd.from_pandas(DATA, npartitions=2), choices=LONG)
+
+
+WIDENED = widened(long_frame(120, offered=1))
+
+
+def wide_fit(terms, data, **options):
+    return polytomy.fit(f"mode ~ {terms}", data, choices=Choices(), draws=1000, **options)
+
+
+def test_a_wide_attribute_remembers_its_percent_signs(tmp_path):
+    costs = WIDENED.filter(like="cost.")
+    WIDENED.assign(**costs.map(lambda own: f"{own:.1f}%")).to_csv(tmp_path / "wide.csv")
+    with pytest.raises(PolytomyError, match="held percentages"):
+        wide_fit("cost", tmp_path / "wide.csv").predict(WIDENED.assign(**costs / 100))
+
+
+def test_text_in_one_options_column_does_not_make_categories_of_the_others():
+    with pytest.raises(PolytomyError, match="'cost.bus' holds text, such as 'free', where 'cost.air' holds numbers"):
+        wide_fit("cost", WIDENED.round().assign(**{"cost.bus": "free"}))
+    assert "0" in wide_fit("seat", WIDENED.assign(**{"seat.bus": 0}))._fitted.model.variables["seat"].levels
+
+
+def test_an_option_whose_name_ends_in_anothers_is_never_passed_over_in_silence():
+    data = WIDENED.rename(columns={"cost.bus": "cost.shared_car"}).replace({"mode": {"bus": "shared_car"}})
+    with pytest.raises(PolytomyError, match="Passed over 'cost.shared_car'"):
+        wide_fit("cost", data)
+    assert "Passed over 'cost.shared_car'" in wide_fit("0 + cost", WIDENED).predict(data, by=[]).notes[0]
+
+
+def test_a_columns_own_missing_codes_add_to_its_attributes():
+    data = WIDENED.copy()
+    data.loc[1, "cost.air"], data.loc[2, "cost.bus"] = 500, -5
+    assert wide_fit("cost", data, missing={"cost": [-5], "cost.air": [500]}).nobs == 118
+
+
+def test_a_predictor_may_begin_like_an_attribute():
+    data = WIDENED.assign(time_of_day=["am", "pm"] * 60)
+    fit = wide_fit("time + time_of_day", data)
+    assert fit.predict(data).mean() == pytest.approx(fit.predict().mean())
+    with pytest.raises(PolytomyError, match="no column 'time'"):
+        wide_fit("time + time_of_day", data[["mode", "time_of_day"]])
+
+
+def test_tasks_may_be_a_parquet_files_index(tmp_path):
+    DATA.set_index(["case", "alt"]).to_parquet(tmp_path / "long.parquet")
+    assert means(f"chosen ~ {TERMS}", tmp_path / "long.parquet") == pytest.approx(EXPECTED, abs=1e-3)
+
+
+def test_stacked_copies_can_be_grouped_by_a_column_outside_the_model():
+    copies = [DATA.assign(cost=DATA.cost + number * DATA.time / 9, copy=number) for number in (1, 2)]
+    fit = polytomy.fit("chosen ~ cost", pd.concat(copies), choices=LONG, imputations="copy", draws=1000)
+    assert len(fit.predict(by="person")) == 30 * 4

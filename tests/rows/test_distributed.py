@@ -124,3 +124,17 @@ def test_groups_and_splines_on_partitions(frame):
 def test_refusals_name_the_option(client, frame, call, message):
     with pytest.raises(PolytomyError, match=message):
         call(frame)
+
+
+def test_codes_are_recoded_however_their_column_is_spelt():
+    data = survey_frame().rename(columns={"age": "Age"})
+    options = {"missing": {"Age": [18, 19, 20]}, "labels": {"SEX": {"F": "Woman", "M": "Man"}}, "draws": 1000}
+    spread, local = (polytomy.fit("y ~ age + sex", own, **options) for own in (dd.from_pandas(data, 2), data))
+    assert spread.nobs == local.nobs < len(data)
+    assert spread.coefficients().table()["term"].tolist() == local.coefficients().table()["term"].tolist()
+
+
+def test_stacked_copies_are_not_taken_for_one_table():
+    stacked = pd.concat([survey_frame().assign(_mi_m=number) for number in (1, 2)], ignore_index=True)
+    with pytest.raises(PolytomyError, match="stacks imputed copies"):
+        polytomy.fit("y ~ x", dd.from_pandas(stacked, 2))

@@ -196,3 +196,9 @@ def test_the_cache_never_overwrites_another_file(tmp_path):
     with pytest.raises(PolytomyError, match="will not overwrite"):
         polytomy.fit("y ~ x", DATA, cache=tmp_path / "data.csv")
     assert (tmp_path / "data.csv").read_text() == "precious"
+
+
+def test_a_name_may_begin_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    polytomy.fit("y ~ x", survey_frame(), draws=1000).save("~fit.nc")
+    assert polytomy.load(tmp_path / "~fit.nc").nobs == 400

@@ -87,7 +87,8 @@ def arrow_source(schema: pa.Schema, take: Any, rows: int, request: Request, from
     # pandas stores its index as columns. A named one can be asked for, but is no part of `.` in a formula.
     index = {name for name in about.get("index_columns", ()) if isinstance(name, str)}
     hidden = {name for name in index if name.startswith("__index_level_") or request.others != UNKNOWN}
-    names = ["" if name in hidden and name not in request.roles else name for name in schema.names]
+    asked = {*request.roles, *(request.tasks.choices.columns if request.tasks else ())}
+    names = ["" if name in hidden and name not in asked else name for name in schema.names]
     categorical = {own["field_name"] for own in about.get("columns", ()) if own["pandas_type"] == "categorical"}
     titles = about.get("attributes", {}).get("titles", {})
     wanted = list(request.select(names))

@@ -4,7 +4,6 @@ import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -17,10 +16,10 @@ from polytomy.data.files import File, file_source, naming
 from polytomy.data.frames import MEMO, frame_source, memo
 from polytomy.data.reading import Reading
 from polytomy.data.recoding import Recoding
-from polytomy.data.request import KEY, SINGLE, UNKNOWN, Request, Source, locate
+from polytomy.data.request import KEY, SINGLE, UNKNOWN, Request, Source, by_position
 from polytomy.data.roles import typed
 from polytomy.data.table import Labels, Note, Origin, Table
-from polytomy.errors import PolytomyError, listing
+from polytomy.errors import listing
 from polytomy.machine import threads
 
 UNMATCHED = "no cell holds {values}, which missing= or labels= names."
@@ -101,10 +100,15 @@ def _as_tasks(table: Table, request: Request, names: Sequence[str]) -> Table:
     asked = request.tasks
     assert asked is not None
     asked = replace(asked, constant=asked.constant | {*request.series(names), *request.optional} - set(request.roles))
+    series = request.wide_series(names)
+    if origin := table.origin:  # what holds of all its columns holds of an attribute
+        percent, all_real = (
+            own | {stem for stem, columns in series.items() if own.issuperset(columns.values())}
+            for own in (origin.percent, origin.all_real)
+        )
+        table = replace(table, origin=replace(origin, percent=percent, all_real=all_real))
     offers = (
-        wide_offers(table, asked, request.wide_series(names), request.roles, names)
-        if asked.choices.is_wide
-        else long_offers(table, asked)
+        wide_offers(table, asked, series, request.roles, names) if asked.choices.is_wide else long_offers(table, asked)
     )
     # Such columns were read only to find the tasks, or to watch for stacked copies.
     incidental = {*asked.choices.columns, *request.optional} - set(request.roles)
@@ -130,9 +134,9 @@ def _type(data: Any, request: Request) -> tuple[Source, Sequence[Reading], Seque
         source = file_source(file, request) if file else frame_source(data, request)
         request = request.flat(source.names)
         strict, origin, readings = not request.new_rows, _origin(data, source), []
-        labels = _by_position(request.recoding.labels, source, strict)
-        missing = _by_position({name: [] for name in memo(data).get("all_real", ())}, source, False)
-        missing |= _by_position(request.recoding.missing, source, strict)
+        labels = by_position(request.recoding.labels, source.names, strict)
+        missing = by_position({name: [] for name in memo(data).get("all_real", ())}, source.names, False)
+        missing |= by_position(request.recoding.missing, source.names, strict)
         roles = {**dict.fromkeys(request.series(source.names), SINGLE), **request.roles}
         for at, name in request.select(source.names).items():
             role = roles.get(name, request.others) or (KEY if name in request.optional else UNKNOWN)
@@ -140,14 +144,6 @@ def _type(data: Any, request: Request) -> tuple[Source, Sequence[Reading], Seque
         with ThreadPoolExecutor(threads()) as pool:
             values = list((pool.map if len(source.lines) > _WORTH_THREADS else map)(typed, readings))
         return source, readings, values
-
-
-def _by_position(by_name: Mapping[str, Any], source: Source, required: bool) -> dict[int, Any]:
-    found = {}
-    for name, codes in by_name.items():
-        with suppress(*() if required else (PolytomyError,)):
-            found[locate(name, source.names)] = codes
-    return found
 
 
 def _notes(source: Source, readings: Sequence[Reading], request: Request) -> list[Note | str]:

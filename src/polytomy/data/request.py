@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from typing import Any, Literal
@@ -60,9 +61,13 @@ class Request:
             roles |= {self.tasks.outcome: LABELS} if self.tasks.outcome in roles else {}
         labels, missing = dict(self.recoding.labels), dict(self.recoding.missing)
         for stem, columns in self.wide_series(names).items():
-            for by_name in list[dict[str, Any]]([roles, labels, missing]):
+            # What is said of a column itself stands, beside or in place of what is said of its attribute.
+            for by_name in list[dict[str, Any]]([roles, labels]):
                 if stem in by_name:
-                    by_name.update(dict.fromkeys(columns.values(), by_name.pop(stem)))
+                    said = by_name.pop(stem)
+                    by_name |= {name: by_name.get(name, said) for name in columns.values()}
+            if (codes := missing.pop(stem, None)) is not None:
+                missing |= {name: [*codes, *missing.get(name, ())] for name in columns.values()}
         return replace(self, roles=roles, recoding=replace(self.recoding, labels=labels, missing=missing), tasks=None)
 
     def wide_series(self, names: Sequence[str]) -> Series:
@@ -161,6 +166,14 @@ def locate(name: str, names: Sequence[str]) -> int:
     if not found:
         raise PolytomyError(f"There is no column {name!r}. {suggestion(name, filter(None, names))}")
     return found[0]
+
+
+def by_position(by_name: Mapping[str, Any], names: Sequence[str], required: bool) -> dict[int, Any]:
+    found = {}
+    for name, codes in by_name.items():
+        with suppress(*() if required else (PolytomyError,)):
+            found[locate(name, names)] = codes
+    return found
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import pandas as pd
 
 from polytomy.data.loading import load
 from polytomy.data.recoding import Recoding
-from polytomy.data.request import PREDICTOR, Request, Role, locate
+from polytomy.data.request import PREDICTOR, Request, Role, by_position
 from polytomy.data.table import Labels, Marginal, Table
 from polytomy.engine.dask_store import DaskStore
 from polytomy.engine.stores import LocalStore, Store
@@ -78,14 +78,13 @@ def load_frame(frame: Any, request: Request) -> tuple[DaskPartitions[Table], Tab
 
 def _settled(frame: Any, request: Request) -> tuple[Any, Request]:
     """The wanted columns, and a request that leaves the partitions nothing to decide about their text."""
-    names = request.select([str(name) for name in frame.columns])
+    every = [str(name) for name in frame.columns]
+    names = request.select(every)
     roles = {name: request.roles.get(name, PREDICTOR) for name in names.values()}
-    recoding = request.recoding
-    if not request.new_rows:
-        for name in (*recoding.labels, *recoding.missing):
-            locate(name, [str(name) for name in frame.columns])
-    labels = {name: codes for name, codes in recoding.labels.items() if name in roles}
-    missing = {name: codes for name, codes in recoding.missing.items() if name in roles}
+    labels, missing = (
+        {names[at]: codes for at, codes in by_position(own, every, not request.new_rows).items() if at in names}
+        for own in (request.recoding.labels, request.recoding.missing)
+    )
     frame = frame[[frame.columns[position] for position in names]]
     frame.columns = list(roles)
     text = [name for name, kind in frame.dtypes.items() if kind.kind in "OU" and kind != "category"]
@@ -93,7 +92,7 @@ def _settled(frame: Any, request: Request) -> tuple[Any, Request]:
     for name, counts in zip(text, dask.compute(*(frame[name].value_counts() for name in text))):
         shrunk = np.ceil(counts.to_numpy(float) * min(_STAND_IN / max(counts.sum(), 1), 1)).astype(int)
         cells = pd.DataFrame({name: counts.index.repeat(shrunk)}).set_axis([None] * shrunk.sum())
-        column = load(cells, Request({name: roles[name]}, recoding=request.recoding, new_rows=True))[name]
+        column = load(cells, Request({name: roles[name]}, recoding=Recoding(labels, missing), new_rows=True))[name]
         if isinstance(column, Labels):
             roles[name] = Role("labels", column.levels)
         elif roles[name].kind != "number":

@@ -97,6 +97,15 @@ def refuse_stacked(table: Table, request: Request, outcome: str) -> None:
             )
 
 
+def refuse_stacked_on_dask(frame: Any, request: Request) -> None:
+    for name in _NUMBERINGS:
+        if name in frame.columns and name not in request.roles and frame[name].nunique().compute() > 1:
+            raise PolytomyError(
+                f"The column {name!r} shows that this table stacks imputed copies of the same rows. Pass "
+                f"data.compute() with imputations={name!r}, or keep the rows of one copy."
+            )
+
+
 def _listed(data: Sequence[Any], request: Request) -> dict[str, Table]:
     _check_count(len(data), "The list given as data holds")
     copies: dict[str, Table] = {}
@@ -121,7 +130,8 @@ def _is_row(item: object) -> bool:
 
 
 def _stacked(data: Any, request: Request, imputations: str) -> dict[str, Table]:
-    table = load(data, replace(request, roles={**request.roles, imputations: LABELS}))
+    tasks = request.tasks and replace(request.tasks, copies=imputations)
+    table = load(data, replace(request, roles={**request.roles, imputations: LABELS}, tasks=tasks))
     if (missing := is_missing(table[imputations])).any():
         raise PolytomyError(f"The column {imputations!r} does not say which copy {table.locate(missing)} is in.")
     labels = as_labels(table[imputations])

@@ -12,7 +12,7 @@ from polytomy.data.frames import is_dask
 from polytomy.data.table import Labels, Marginal, Note, Order, Table, concatenate, values_of
 from polytomy.model.model import Model
 from polytomy.model.specification import Specification
-from polytomy.rows.imputed import is_listed, load_copies, refuse_stacked, watching, with_copies
+from polytomy.rows.imputed import is_listed, load_copies, refuse_stacked, refuse_stacked_on_dask, watching, with_copies
 from polytomy.rows.partitions import Partitions, added_up, load_partitions, refuse_with_dask
 from polytomy.rows.patterns import Patterns, witnesses
 from polytomy.rows.sample import Sample
@@ -50,6 +50,8 @@ def prepare(specification: Specification, data: Any) -> Prepared:
         tables, example = Partitions(copies[0]), copies[0]
     else:
         request = specification.request
+        if is_dask(data):
+            refuse_stacked_on_dask(data, request)
         tables, example = load_partitions(data, request if is_dask(data) else watching(request))
         refuse_stacked(example, request, specification.formula.outcome_column)
     specification = specification.among(example)

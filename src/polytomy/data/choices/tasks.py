@@ -1,7 +1,7 @@
 """A table of tasks, whose attributes are columns of the shape (tasks, slots).
 
-A task's options fill its slots in order. One with fewer options repeats its first in the slots that are left, so no
-cell is ever empty, and the column of options alone says what is on offer.
+A task's options fill its slots in order. One with fewer options repeats its first in the slots that are left, so that
+padding adds no empty cell, and the column of options alone says what is on offer.
 """
 
 from collections.abc import Mapping, Sequence

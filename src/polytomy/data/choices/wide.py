@@ -5,11 +5,12 @@ from dataclasses import replace
 from itertools import product
 
 import numpy as np
+import pandas as pd
 
 from polytomy.data.choices.form import TaskRequest
 from polytomy.data.choices.long import Offers, flags
 from polytomy.data.labels import folded, sorted_labels
-from polytomy.data.table import Labels, Table, as_labels, concatenate
+from polytomy.data.table import Labels, Table, as_labels, concatenate, is_missing
 from polytomy.errors import PolytomyError, listing
 
 SEPARATORS = "._"
@@ -51,6 +52,8 @@ def wide_offers(
         }
         for stem, own in series.items()
     }
+    for stem in (stem for stem, own in series.items() if not own):
+        raise PolytomyError(f"There is no column {stem!r}, nor one for each option, named like '{stem}.car'.")
     found = {option for own in series.values() for option in own} or set(known)
     options = (*(label for label in known if label in found), *sorted_labels(found - set(known)))
     if not series and options == ("0", "1"):
@@ -59,6 +62,8 @@ def wide_offers(
             "row for each option, give Choices(task=...)."
         )
     _check_complete(series, options)
+    doubt = _passed_over(series, wanted, names)
+    table = replace(table, notes=(*table.notes, *doubt))
     plain = [name for name in table.columns if name in wanted and asked.may_vary(name) and name != asked.outcome]
     _refuse_both(plain, options, names)
 
@@ -79,10 +84,25 @@ def wide_offers(
             raise PolytomyError(
                 f"{asked.outcome!r} is {label!r} in {table.locate(outcome.text() == label)}, but there is no column "
                 f"{f'{stem}.{label}'!r}. The columns are for the options {listing(options)}."
+                + "".join(f" {own}" for own in doubt)
             )
         chosen = np.where(codes[task] < 0, -1, codes[task] == place)
     long = Table(columns, table.rows[task], table.origin)
     return Offers(long, replace(table, columns={}), task, Labels(place.astype(np.int32), options), is_available, chosen)
+
+
+def _passed_over(series: Series, wanted: Collection[str], names: Sequence[str]) -> list[str]:
+    """With one attribute alone, nothing shows whether cost_shared_car is a car's shared cost or a shared car's cost."""
+    if len(series) != 1:
+        return []
+    ((stem, own),) = series.items()
+    starts, used = tuple(folded(stem + separator) for separator in SEPARATORS), {*wanted, *own.values()}
+    if not (others := [name for name in names if folded(name).startswith(starts) and name not in used]):
+        return []
+    return [
+        f"Passed over {listing(others)}, as another attribute than {stem!r}. If an option is meant, give it a name "
+        "that does not end in another option's."
+    ]
 
 
 def _refuse_both(plain: Sequence[str], options: Sequence[str], names: Sequence[str]) -> None:
@@ -114,4 +134,12 @@ def _available(table: Table, name: str) -> np.ndarray:
 
 
 def _stacked(table: Table, stem: str, names: Sequence[str]) -> Labels | np.ndarray:
+    texts = [name for name in names if isinstance(table[name], Labels) and not is_missing(table[name]).all()]
+    numbers = [name for name in names if not isinstance(table[name], Labels)]
+    # One number among labels is a filler for an option to which the attribute does not apply.
+    if texts and numbers and pd.Series(np.concatenate([table[name] for name in numbers])).nunique() > 1:
+        raise PolytomyError(
+            f"The column {texts[0]!r} holds text, such as {as_labels(table[texts[0]]).present()[0]!r}, where "
+            f"{numbers[0]!r} holds numbers. Make it numbers too, or write C({stem}) if these are all categories."
+        )
     return concatenate([Table({stem: table[name]}, table.rows) for name in names])[stem]
