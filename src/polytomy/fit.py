@@ -71,7 +71,7 @@ def fit(
     imputations: str | None = None,
     choices: Choices | None = None,
 ) -> Fit:
-    """Fit a softmax or an ordered logistic regression, or a tree of them, by exact MCMC.
+    """Fit a softmax or an ordered logistic regression, a tree of them, or a choice model, by exact MCMC.
 
     Args:
         formula: Such as "vote ~ age + gender + (1 | state)".
@@ -363,7 +363,10 @@ class Fit:
 
     def _estimates(self, answer: Answer) -> Estimates:
         answer = replace(answer, converged=self.converged, origin=self._fitted.posterior.fingerprint)
-        return Estimates(answer, self._palette, facts(self._fitted))
+        palette = self._palette
+        if self._fitted.model.options and answer.kind != "coefficients":
+            palette = palette.with_new(pd.unique(pd.Series(answer.keys.get("outcome", []))))
+        return Estimates(answer, palette, facts(self._fitted))
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_fitted": replace(self._fitted, given=None)}

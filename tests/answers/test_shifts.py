@@ -39,7 +39,9 @@ def both_ways(monkeypatch, ask):
 @pytest.mark.filterwarnings("ignore::polytomy.ConvergenceWarning")
 def test_the_same_draws(terms, options, at, is_additive, monkeypatch):
     fit, by = polytomy.fit(f"y ~ {terms}", DATA, draws=400, **options), [] if "sex" in at else "sex"
-    monkeypatch.setattr(averaging, "_BLOCK_ELEMENTS", 5 * 4 * fit._fitted.posterior.count)  # which splits a setting
+    monkeypatch.setattr(predictor, "_WORTH_FLOAT32", np.inf)
+    # Of 18 cells, that makes batches which split a setting.
+    monkeypatch.setattr(averaging, "_BLOCK_ELEMENTS", 9 * 4 * fit._fitted.posterior.count)
     quick, plain, multiplied = both_ways(monkeypatch, lambda: fit.predict(at=at, by=by))
     assert multiplied == is_additive
     assert quick == pytest.approx(plain, abs=1e-12)

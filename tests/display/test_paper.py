@@ -6,7 +6,7 @@ import docx
 import numpy as np
 import openpyxl
 import pytest
-from helpers import SCALE, ordered_frame
+from helpers import SCALE, ordered_frame, survey_frame
 
 import polytomy
 from polytomy import Node, PolytomyError, Survey
@@ -176,3 +176,12 @@ def test_a_printed_fit_is_grouped_by_outcome_and_names_its_baselines():
 def test_mistakes(call, message):
     with pytest.raises(PolytomyError, match=message):
         call()
+
+
+def test_rows_that_share_a_name_each_have_a_line():
+    data = survey_frame()
+    fit = polytomy.fit("y ~ x", data, draws=1000)
+    repeated = str(polytomy.table(fit.predict(data[:2].set_axis([7, 7]))))
+    assert "7 (no. 1)" in repeated and "7 (no. 2)" in repeated
+    close = str(polytomy.table(fit.predict(at={"x": [1.0000001, 1.0000002]})))
+    assert "1.0000001" in close and "1.0000002" in close

@@ -48,15 +48,14 @@ def asked_changes(
     model, changes, is_ratio = fitted.model, [], scale == "ratio"
     if variables is None:
         names = [name for name in model.variables if name not in model.specification.option_columns]
-        used = {name for factor in model.formula.factors for name in factor.variables}
-        given = dict.fromkeys([name for name in names if name in used] or names)
+        given = dict.fromkeys(model.in_terms or names)
     elif isinstance(variables, Mapping):
         given = dict(variables)
     else:
         given = dict.fromkeys(arguments.names("variables", variables))
     for asked, values in given.items():
         name = predictor_name(model, model.source(asked), "variables")
-        option = model.options.settings[asked][1] if model.options and name != asked else None
+        option = model.option_in(asked)
         if values is None:
             own = default_changes(fitted, name)
             # A slope is no comparison of two probabilities, so a ratio is taken across one unit.

@@ -174,7 +174,8 @@ class Averager:
         """The `probabilities` from one pass over the rows, where each setting only multiplies a softmax's odds."""
         model, groups = predictor.model, len(self.totals)
         settings = np.arange(cells.start // groups, -(-cells.stop // groups))
-        if len(settings) < 2 or len(self.rows) < _WORTH_MULTIPLYING * groups or predictor.posterior.device != "cpu":
+        is_worthwhile = cells.stop - cells.start >= 2 * groups and len(self.rows) >= _WORTH_MULTIPLYING * groups
+        if not is_worthwhile or predictor.posterior.device != "cpu":
             return None
         grid, is_flat = self.grid.take(settings), len(model.nodes) == 1 and not model.tree.scales and not model.options
         changing = {name for name, own in grid.columns.items() if np.ptp(values_of(own))}

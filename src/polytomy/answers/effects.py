@@ -11,6 +11,7 @@ from polytomy.answers.averaging import Averager, Summand, averager_for
 from polytomy.answers.changes import LEAST_PROBABILITY, Change, compared, is_linear, nudges
 from polytomy.answers.option_effects import changed_options, option_effects
 from polytomy.answers.population import Population
+from polytomy.data.choices.tasks import pairs
 from polytomy.data.table import Column, Table
 from polytomy.engine.devices import to_host
 from polytomy.errors import PolytomyError
@@ -124,10 +125,12 @@ def _at_each_value(settings: Averager, predictor: Predictor, size: int, cells: s
 
 def _slope(predictor: Predictor, averager: Averager, cells: slice, name: str, in_the_log: bool) -> np.ndarray:
     """A central difference, which needs double precision."""
+    model = predictor.model
 
     def summand(exact: Predictor, table: Table, own: np.ndarray, weights: np.ndarray) -> np.ndarray:
         try:
-            steps = nudges(predictor.model, name, table)
+            by_option = pairs(model.options.settled(table)) if model.options else table
+            steps = nudges(model, name, by_option).reshape(len(table), -1).min(axis=1)
             low, high = (np.asarray(table[name], float) + sign * steps for sign in (-1, 1))
             below, above = (exact.design(table.assign({name: values}), anchor=table) for values in (low, high))
         except PolytomyError as error:

@@ -103,7 +103,9 @@ class Question:
             raise PolytomyError(f"{name!r} is in both at and by. at sets a column, and by groups on it: choose one.")
         if asked:
             grid = grid.assign(with_implied(fitted, grid.columns))
-            fitted.patterns.refuse_alone(list(grid.columns))
+            for option in dict.fromkeys(map(model.option_in, grid.columns)):
+                together = [model.source(name) for name in grid.columns if model.option_in(name) == option]
+                fitted.patterns.refuse_alone(together)
         predictors = [name for name in model.variables if name not in grid.columns]
         roles = {name: model.role(name) if name in model.variables else KEY for name in (*predictors, *groups)}
         if weights is not None and weights not in predictors:

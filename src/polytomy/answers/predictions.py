@@ -12,7 +12,7 @@ from polytomy.answers.answer import Answer
 from polytomy.answers.averaging import Averager, averager_for
 from polytomy.answers.crossings import crossing_notes
 from polytomy.answers.population import Population, check_design
-from polytomy.answers.source import Source
+from polytomy.answers.source import BLOCK_ELEMENTS, Source
 from polytomy.data.table import Table
 from polytomy.parallel import parallel_map, spans
 from polytomy.posterior.posterior import Posterior
@@ -20,7 +20,6 @@ from polytomy.posterior.predictor import Predictor
 from polytomy.posterior.row_predictor import RowPredictor
 from polytomy.rows.counting import collapse, collapse_copies
 
-_BLOCK_ELEMENTS = 1 << 20
 _CHUNK_ROWS = 4096
 
 
@@ -50,7 +49,7 @@ class DistinctRows:
         return list(dict.fromkeys(notes))
 
     def spans(self) -> list[slice]:
-        return spans(len(self.predictor), _BLOCK_ELEMENTS // (self.predictor.count * self.categories))
+        return spans(len(self.predictor), BLOCK_ELEMENTS // (self.predictor.count * self.categories))
 
     @property
     def blocks(self) -> list[slice]:

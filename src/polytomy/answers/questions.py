@@ -23,7 +23,6 @@ from polytomy.errors import PolytomyError
 from polytomy.fitting.result import Fitted
 from polytomy.posterior.posterior import Posterior
 from polytomy.rows.partitions import refuse_with_dask
-from polytomy.rows.patterns import Patterns
 
 EFFECT_SCALES = (*SCALES, "elasticity")
 
@@ -95,5 +94,5 @@ def _informed(fitted: Fitted, data: Any) -> Fitted:
     table, weights = population.table.take(population.complete), population.weights[population.complete]
     if not len(table):
         return fitted
-    found = Patterns.find(table, weights, fitted.model.marginal(table, weights))
+    found = fitted.patterns_in(table, weights)
     return replace(fitted, kept_patterns=replace(found, values=fitted.patterns.values))

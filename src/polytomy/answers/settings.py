@@ -76,11 +76,13 @@ def conform(model: Model, name: str, table: Table) -> Column:
 
 def with_implied(fitted: Fitted, columns: Mapping[str, Column], fixed: Sequence[str] = ()) -> dict[str, Column]:
     """These settings, and those of the predictors that they determine: a state brings its region."""
-    found = dict(columns)
+    model, found = fitted.model, dict(columns)
     # The finest come first, as a county says more of the region than a state does.
-    for name in sorted(columns, key=lambda name: -len(fitted.model.variables[fitted.model.source(name)].levels or ())):
-        for other, values in fitted.patterns.moving_with(name, columns[name], [*fixed, *found]).items():
-            found[other] = setting(fitted.model, other, values, "at")
+    for name in sorted(columns, key=lambda name: -len(model.variables[model.source(name)].levels or ())):
+        option = model.option_in(name)
+        held = [model.source(own) for own in (*fixed, *found) if option in (None, model.option_in(own))]
+        for other, values in fitted.patterns.moving_with(model.source(name), columns[name], held).items():
+            found[other if option is None else f"{other}.{option}"] = setting(model, other, values, "at")
     return found
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from polytomy.answers.population import Question, gather_here
 from polytomy.answers.predictions import DistinctRows
+from polytomy.answers.source import BLOCK_ELEMENTS
 from polytomy.arguments import seed_number, whole_number
 from polytomy.fitting.result import Fitted
 from polytomy.fitting.run import refit
@@ -14,7 +15,6 @@ from polytomy.model import limits
 from polytomy.parallel import spans
 from polytomy.posterior.posterior import Posterior
 
-_BLOCK_ELEMENTS = 1 << 20
 _WEIGHTLESS = 1e-9  # observations in all, which leaves rows nothing but their constraint
 
 
@@ -32,8 +32,8 @@ def simulate(
     for first, (posterior, own) in enumerate(pairs[:n]):  # imputed copies take turns
         replicates = codes[first :: len(pairs)]
         draws = _prior_draws(fitted, len(replicates), rng) if prior else _some_draws(posterior, len(replicates), rng)
-        _choose(DistinctRows.of(draws, [own]), members, rng, replicates)
-    dtype = pd.CategoricalDtype(list(model.categories), model.tree.is_scale)
+        _choose(DistinctRows.of(audience.offered(draws), [own]), members, rng, replicates)
+    dtype = pd.CategoricalDtype(list(pairs[0][0].model.categories), model.tree.is_scale)
     columns = {replicate: pd.Categorical.from_codes(own, dtype=dtype) for replicate, own in enumerate(codes)}
     return pd.DataFrame(columns, index=population.table.index()[members])
 
@@ -45,7 +45,7 @@ def _choose(rows: DistinctRows, members: np.ndarray, rng: np.random.Generator, c
     for span in rows.spans():
         thresholds = rows.predictor.by_row(span)[:, :-1].cumsum(axis=1)
         start, stop = np.searchsorted(places, [span.start, span.stop])
-        for piece in spans(stop - start, _BLOCK_ELEMENTS // thresholds[0].size):
+        for piece in spans(stop - start, BLOCK_ELEMENTS // thresholds[0].size):
             own = slice(start + piece.start, start + piece.stop)
             uniform = rng.random((own.stop - own.start, 1, len(codes)))
             codes[:, order[own]] = (uniform > thresholds[places[own] - span.start]).sum(axis=1).T

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from polytomy.answers.source import BLOCK_ELEMENTS
 from polytomy.parallel import parallel_map, spans
 from polytomy.posterior.posterior import Posterior
 from polytomy.posterior.row_predictor import RowPredictor
@@ -12,7 +13,6 @@ from polytomy.rows.counting import collapse_copies
 from polytomy.rows.sample import Sample
 
 LEAST_LIKELIHOOD = 1e-30
-_BLOCK_ELEMENTS = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Observations:
 
     def map[Result](self, function: Callable[[slice], Result], categories: int = 1) -> list[Result]:
         """Apply a function to spans small enough to hold all their draws for this many categories."""
-        return parallel_map(function, spans(len(self), _BLOCK_ELEMENTS // (self.predictor.count * categories)))
+        return parallel_map(function, spans(len(self), BLOCK_ELEMENTS // (self.predictor.count * categories)))
 
     def likelihoods(self, span: slice) -> np.ndarray:
         """(observations, draws): the probability of what was observed."""

@@ -59,6 +59,12 @@ class Palette:
             palette.colors = {label: ramped.get(index) or next(others) for index, label in enumerate(tree.categories)}
         return palette
 
+    def with_new(self, labels: Sequence[str]) -> Palette:
+        """Itself, unless a question added options."""
+        wider = Palette(list(dict.fromkeys([*self.categories, *labels])))
+        wider.colors |= self.colors
+        return self if wider.categories == self.categories else wider
+
     def style(self, label: str, place: int = 0) -> Style:
         """A branch of several categories has no colour of its own: its place picks its marker."""
         if label not in self.colors:

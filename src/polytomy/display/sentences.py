@@ -31,10 +31,7 @@ class Story:
 
 
 def predictors(model: Model) -> list[str]:
-    """Those that vary, apart from the columns that only name groups."""
-    used = {name for factor in model.formula.factors for name in factor.variables}
-    used -= set(model.specification.option_columns)
-    return [name for name, variable in model.variables.items() if name in used and _varies(variable)]
+    return [name for name in model.in_terms if _varies(model.variables[name])]
 
 
 def _varies(variable: Variable) -> bool:

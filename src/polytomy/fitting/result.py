@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from polytomy.data.frames import is_dask
+from polytomy.data.table import Table
 from polytomy.errors import PolytomyError
 from polytomy.model.model import Model
 from polytomy.posterior.posterior import Posterior
@@ -73,7 +74,12 @@ class Fitted:
         if self.kept_patterns:
             return self.kept_patterns
         sample = self.rows("This")
-        return Patterns.find(sample.predictors, sample.weights, self.model.marginal(sample.predictors, sample.weights))
+        return self.patterns_in(sample.predictors, sample.weights)
+
+    def patterns_in(self, table: Table, weights: np.ndarray) -> Patterns:
+        """The options are left out, as no question can change them."""
+        changeable = table.select(name for name in table.columns if name not in self.model.specification.option_columns)
+        return Patterns.find(changeable, weights, self.model.marginal(table, weights))
 
     @cached_property
     def refitted(self) -> dict[bytes, tuple[np.ndarray, np.ndarray]]:

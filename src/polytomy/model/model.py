@@ -161,6 +161,16 @@ class Model:
         """The predictor behind a name that a question sets: cost for cost.air, and otherwise the name itself."""
         return self.options.settings[name][0] if self.options and name in self.options.settings else name
 
+    def option_in(self, name: str) -> str | None:
+        """The option that such a name sets: air for cost.air."""
+        return self.options.settings[name][1] if self.options and name in self.options.settings else None
+
+    @cached_property
+    def in_terms(self) -> list[str]:
+        """The predictors, apart from the options and the columns that only name groups."""
+        used = {name for factor in self.formula.factors for name in factor.variables}
+        return [name for name in self.variables if name in used and name not in self.specification.option_columns]
+
     def role(self, name: str) -> Role:
         """How new rows are read: as the fit read its own."""
         variable = Variable(list(self.categories)) if name == self.outcome else self.variables[name]

@@ -21,7 +21,7 @@ class Prior:
     Args:
         intercept: The sd of each intercept, and of each cut of an ordered scale.
         slopes: The sd of each slope, or "learn" for one shared sd learned from the data.
-        groups: The scale of the half-normal prior on each group term's sd.
+        groups: The scale of the prior on each group term's sd: half-normal, or half-t for correlated effects.
         standardize: State the prior on centred and scaled variables, so that units and origins do not matter.
         symmetric: Give the log odds between any two branches the stated sd, so that the order of levels does not
             matter. Otherwise each branch is independent against the baseline.

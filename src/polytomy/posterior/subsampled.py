@@ -31,8 +31,8 @@ Sides = Sequence[tuple[float, LogOdds]]  # each with its sign
 class Subsampled(Predictor):
     """On the CPU, for weights that all draws share.
 
-    It works in double precision. Users subtract close scenarios, such as one dollar more, and a sample's rounding
-    does not average away as that of all the rows does.
+    A small sample is summed in double precision. Users subtract close scenarios, such as one dollar more, and its
+    rounding does not average away as that of many rows does.
     """
 
     @cached_property

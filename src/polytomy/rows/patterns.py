@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from polytomy.data.choices.tasks import is_attribute, pairs
+from polytomy.data.choices.tasks import is_attribute
 from polytomy.data.labels import label_text
 from polytomy.data.table import Column, Labels, Marginal, Table, as_labels, shown, values_of
 from polytomy.errors import PolytomyError, listing
@@ -20,13 +20,15 @@ _MISCODED = 0.01
 _LEAST_MEETINGS = 8
 _SHAREABLE = 20  # observations a level; with fewer, a level's values would describe single people
 
+# predictor -> one that it determines -> its value at each level, as a state determines its region.
+type Implied = dict[str, dict[str, dict[str, Any]]]
+
 
 @dataclass(frozen=True)
 class Patterns:
     values: dict[str, list[float]] = field(default_factory=dict)  # of each number that has only a few
     quartiles: dict[str, list[float]] = field(default_factory=dict)
-    # predictor -> one that it determines -> its value at each level, as a state determines its region.
-    implied: dict[str, dict[str, dict[str, Any]]] = field(default_factory=dict)
+    implied: Implied = field(default_factory=dict)
     derived: list[Derived] = field(default_factory=list)
     commonest: dict[str, str] = field(default_factory=dict)  # of each categorical predictor
 
@@ -37,26 +39,22 @@ class Patterns:
         commonest = {name: _commonest(name, marginal) for name in table.columns if name not in numeric}
         values = {name: found for name in numeric if (found := _few_values(np.ravel(table[name])))}
         quartiles = {name: _quartiles(name, marginal) for name in numeric}
-        some = table.take(_some(len(table), _WITNESSES))
-        derived = find_derived(pairs(some.take(slice(500))).take(slice(500)))
-        some = some.select(name for name, column in some.columns.items() if not is_attribute(column))
-        implied: dict[str, dict[str, dict[str, Any]]] = {}
-        for name, candidates in _candidates(some, values).items():
-            labels = as_labels(table[name])
-            for other in candidates:
-                if mapping := _mapping(labels, table[other], weights):
-                    implied.setdefault(name, {})[other] = mapping
-        for siblings in _indicator_sets(some, values):
-            for name, other in permutations(siblings, 2):
-                implied.setdefault(name, {}).setdefault(
-                    other, dict.fromkeys(map(label_text, siblings[name]), siblings[other][0])
-                )
+        attributes = [name for name, column in table.columns.items() if is_attribute(column)]
+        implied = _implied(table.select(name for name in table.columns if name not in attributes), weights, values)
+        if attributes:  # which determine one another within an option
+            offered, weights = marginal(attributes)
+            table = offered.select(table.columns)
+            implied |= _implied(table.select(attributes), weights, values)
+        derived = find_derived(table.take(_some(len(table), _WITNESSES)[:500]))
         return cls(values, quartiles, implied, derived, commonest)
 
-    def shareable(self, observations: int) -> Patterns:
+    def shareable(self, observations: int, people: Sequence[str]) -> Patterns:
         """For a file with no rows, which must not give away each person's values under their id."""
         implied = {
-            name: {other: own if observations >= _SHAREABLE * len(own) else {} for other, own in others.items()}
+            name: {
+                other: own if name not in people and observations >= _SHAREABLE * len(own) else {}
+                for other, own in others.items()
+            }
             for name, others in self.implied.items()
         }
         return replace(self, implied=implied)
@@ -86,6 +84,20 @@ class Patterns:
                     f"{touched[0]!r} cannot change on its own. Refit with {own.term} in place of {own.name}, and they "
                     "will move together; or drop one from the formula."
                 )
+
+
+def _implied(table: Table, weights: np.ndarray, values: dict[str, list[float]]) -> Implied:
+    some, implied = table.take(_some(len(table), _WITNESSES)), dict[str, dict[str, dict[str, Any]]]()
+    for name, candidates in _candidates(some, values).items():
+        labels = as_labels(table[name])
+        for other in candidates:
+            if mapping := _mapping(labels, table[other], weights):
+                implied.setdefault(name, {})[other] = mapping
+    for siblings in _indicator_sets(some, values):
+        for name, other in permutations(siblings, 2):
+            switched_off = dict.fromkeys(map(label_text, siblings[name]), siblings[other][0])
+            implied.setdefault(name, {}).setdefault(other, switched_off)
+    return implied
 
 
 def witnesses(table: Table, weights: np.ndarray) -> tuple[Table, np.ndarray]:

@@ -32,6 +32,7 @@ def describe(fitted: Fitted, with_rows: bool) -> Contents:
     rows = describe_rows(fitted.sample) if with_rows and fitted.sample else None
     if rows and fitted.posterior.multipliers is not None:
         arrays["multipliers"] = fitted.posterior.multipliers
+    people = fitted.model.formula.grouping if fitted.model.options else ()  # however many tasks each had
     description = describe_model(fitted.model) | {
         "nodes": nodes,
         "run": {
@@ -54,7 +55,7 @@ def describe(fitted: Fitted, with_rows: bool) -> Contents:
             "weights_divided_by": adjustment.tempering,
         },
         "rows": rows and rows.description,
-        "patterns": None if rows else _describe_patterns(fitted.patterns.shareable(record.nobs)),
+        "patterns": None if rows else _describe_patterns(fitted.patterns.shareable(record.nobs, people)),
     }
     return Contents(description, arrays | (rows.arrays if rows else {}))
 

@@ -1,15 +1,17 @@
 """What a table holds: fits, answers and observed shares, each as estimates with a row and a column."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from polytomy.answers.answer import Answer
 from polytomy.answers.coefficients import coefficients
-from polytomy.data.labels import short_text
+from polytomy.data.labels import label_text, short_text
 from polytomy.fitting.result import Fitted
 from polytomy.model.choice_node import ChoiceNode
 from polytomy.model.coefficients import SPREADS, Wanted, scale_sides
@@ -128,7 +130,7 @@ def of_shares(table: pd.DataFrame, asked: Asked) -> list[Entry]:
 
 def _places(keys: pd.DataFrame, titles: Mapping[str, str], whole: str) -> tuple[list[Row], list[tuple[str, str]]]:
     """Outcomes run across. Of the other keys the last names a row, and the rest its heading."""
-    texts = {name: [short_text(value) for value in keys[name].tolist()] for name in keys}
+    texts = {name: _distinct_texts(keys[name].tolist()) for name in keys}
     blank = [""] * len(keys)
     columns = list(zip(texts.pop("outcome", blank), texts.pop("versus", blank)))
     if "term" in texts:
@@ -148,4 +150,21 @@ def _places(keys: pd.DataFrame, titles: Mapping[str, str], whole: str) -> tuple[
         ]
         named = [] if last in ("term", "contrast") else [titles.get(last, last)]
         rows.append(Row(values[-1], ", ".join([*said, *(f"by {own}" if said else own for own in named)])))
-    return rows, columns
+    return _numbered(rows, columns), columns
+
+
+def _distinct_texts(values: list[Any]) -> list[str]:
+    """Short ones, unless those would make two values one."""
+    short, full = list(map(short_text, values)), list(map(label_text, values))
+    return short if len(set(short)) == len(set(full)) else full
+
+
+def _numbered(rows: list[Row], columns: list[tuple[str, str]]) -> list[Row]:
+    """Rows of data may share a name, but each needs a line of its own."""
+    places = list(zip(rows, columns))
+    totals, seen, numbered = Counter(places), Counter[object](), []
+    for place in places:
+        seen[place] += 1
+        row = place[0]
+        numbered.append(replace(row, label=f"{row.label} (no. {seen[place]})") if totals[place] > 1 else row)
+    return numbered

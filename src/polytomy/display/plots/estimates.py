@@ -65,7 +65,7 @@ def _coefficients(answer: Answer, level: float, palette: Palette, look: Look) ->
     is_drawn = ~kinds.isin(SPREADS) | (not odds)  # an sd is not a ratio
     if table["term"].nunique() > MOST_ROWS and (kinds == "level").any():
         is_drawn &= kinds != "level"
-        hidden = ["The single levels of group terms are left out; plot.groups() draws them."]
+        hidden = ["The single levels of group terms are left out; table() lists them."]
     if (kinds == "correlation").any() and (kinds != "correlation").any():
         is_drawn &= kinds != "correlation"
         hidden.append("The correlations are left out; plot.posterior() draws them.")

@@ -10,6 +10,7 @@ import pandas as pd
 from polytomy import arguments
 from polytomy.answers import summaries
 from polytomy.answers.coefficients import coefficients
+from polytomy.answers.combining import some_rows
 from polytomy.data.labels import label_text
 from polytomy.display.palette import Palette
 from polytomy.display.plots.canvas import (
@@ -59,7 +60,7 @@ def _selection(
     if keys.empty:
         raise PolytomyError("terms and outcomes leave no coefficient to draw.")
     keys = keys.assign(series=keys["outcome"] + " vs " + keys["versus"])
-    return keys, answer.draws().transpose(2, 0, 1)
+    return keys.reset_index(drop=True), some_rows(answer, keys.index.to_numpy()).draws().transpose(2, 0, 1)
 
 
 def posterior(

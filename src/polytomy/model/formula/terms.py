@@ -27,7 +27,7 @@ class Formula:
     outcome: str
     terms: tuple[Term, ...]
     groups: tuple[GroupTerm, ...] = ()
-    each: tuple[Term, ...] = ()  # those of the terms that have a slope for each cut of a scale
+    each: tuple[Term, ...] = ()  # those of the terms that have a slope for each cut of a scale, or each option
     awaits_columns: bool = False  # it has a `.` that stands for nothing yet
     named: tuple[str, ...] = ()  # every column that the text spells out, even if it is then subtracted
     count_columns: tuple[str, ...] = ()  # of cbind(), one for each category; `outcome` then names no column

@@ -1,0 +1,65 @@
+"""What the fitted tasks show about their attributes, and what follows for a question."""
+
+import pytest
+from offers import LONG, long_frame
+
+import polytomy
+from polytomy import PolytomyError
+
+DATA = long_frame(200, people=8)
+
+
+def fitted(terms, data=DATA):
+    return polytomy.fit(f"chosen ~ {terms}", data, choices=LONG, draws=1000)
+
+
+@pytest.mark.parametrize("kind", [int, bool])
+def test_ready_made_indicators_switch_each_other_off(kind):
+    data = DATA.assign(soft=(DATA.seat == "soft").astype(kind), bed=(DATA.seat == "bed").astype(kind))
+    fit, is_air = fitted("cost + soft + bed", data), data.alt == "air"
+
+    def shares(bed):
+        rows = data.assign(soft=data.soft.mask(is_air, kind(0)), bed=data.bed.mask(is_air, kind(bed)))
+        return fit.predict(rows, by=[]).draws()
+
+    assert fit.predict(at={"bed.air": kind(1)}).draws() == pytest.approx(shares(1))
+    assert fit.effects("bed").select(option="air").draws() == pytest.approx(shares(1) - shares(0))
+    both = data.assign(soft=data.soft.mask(is_air, kind(1)), bed=data.bed.mask(is_air, kind(1)))
+    asked = fit.predict(at={"bed.air": kind(1), "soft_air": kind(1)})
+    assert asked.draws() == pytest.approx(fit.predict(both, by=[]).draws())
+
+
+def test_a_ready_made_square_moves_only_with_the_same_options_attribute():
+    fit = fitted("cost + cost2", DATA.assign(cost2=DATA.cost**2))
+    for at in ({"cost.air": 2}, {"cost.air": 2, "cost2.bus": 4}):
+        with pytest.raises(PolytomyError, match="'cost2' follows from 'cost'"):
+            fit.predict(at=at)
+    assert fit.predict(at={"cost.air": 2, "cost2.air": 4}).mean().sum() == pytest.approx(1)
+
+
+def test_an_option_may_always_be_the_dearest():
+    data = long_frame(200, ["air", "bus"], offered=1)
+    fit = fitted("cost", data.assign(cost=data.cost + 10 * (data.alt == "air")))
+    assert fit.effects({"cost.bus": "+1"}).select(outcome="bus").mean() < 0
+
+
+def test_a_slope_in_a_term_of_the_task_and_the_option():
+    fit = fitted("log(income - cost)")
+    step = fit.effects({"income": "+0.0001"}).draws() / 1e-4
+    assert fit.effects("income").draws() == pytest.approx(step, rel=1e-3, abs=1e-7)
+
+
+def test_a_new_option_can_be_simulated_and_drawn():
+    fit, rows = fitted("0 + cost"), DATA.drop(columns="chosen").replace({"alt": {"bus": "ship"}})
+    for prior in (False, True):
+        assert "ship" in set(fit.simulate(rows, n=2, prior=prior)[0])
+    for stacked in (False, True):
+        figure = fit.predict(rows).plot(stacked=stacked)
+        assert "ship" in {text.get_text() for text in figure.findobj(lambda own: hasattr(own, "get_text"))}
+
+
+def test_a_file_with_no_rows_keeps_no_persons_own_values(tmp_path):
+    fit = fitted("cost + age + (0 + cost | person)", DATA.assign(age=20.125 + 7 * DATA.person))
+    assert fit._fitted.patterns.implied["person"]["age"]
+    fit.save(tmp_path / "fit.nc", data=False)
+    assert not polytomy.load(tmp_path / "fit.nc")._fitted.patterns.implied["person"]["age"]
