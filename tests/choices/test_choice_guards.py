@@ -1,10 +1,12 @@
 """What the fitted tasks show about their attributes, and what follows for a question."""
 
+import pandas as pd
 import pytest
 from offers import LONG, long_frame
 
 import polytomy
 from polytomy import PolytomyError
+from polytomy.display import sentences
 
 DATA = long_frame(200, people=8)
 
@@ -24,6 +26,7 @@ def test_ready_made_indicators_switch_each_other_off(kind):
 
     assert fit.predict(at={"bed.air": kind(1)}).draws() == pytest.approx(shares(1))
     assert fit.effects("bed").select(option="air").draws() == pytest.approx(shares(1) - shares(0))
+    assert any("also sets 'soft'" in note for note in fit.effects("bed").notes)
     both = data.assign(soft=data.soft.mask(is_air, kind(1)), bed=data.bed.mask(is_air, kind(1)))
     asked = fit.predict(at={"bed.air": kind(1), "soft_air": kind(1)})
     assert asked.draws() == pytest.approx(fit.predict(both, by=[]).draws())
@@ -63,3 +66,20 @@ def test_a_file_with_no_rows_keeps_no_persons_own_values(tmp_path):
     assert fit._fitted.patterns.implied["person"]["age"]
     fit.save(tmp_path / "fit.nc", data=False)
     assert not polytomy.load(tmp_path / "fit.nc")._fitted.patterns.implied["person"]["age"]
+
+
+def test_a_level_that_the_fit_never_saw_is_named():
+    with pytest.raises(PolytomyError, match="'sofa'.*task"):
+        fitted("cost + seat").predict(DATA.replace({"seat": {"bed": "sofa"}}))
+
+
+@pytest.mark.parametrize("kind", [int, bool])
+def test_indicators_of_every_level_can_only_be_switched_on(kind):
+    data = DATA.join(pd.get_dummies(DATA.seat, dtype=kind))
+    fit = fitted("cost + soft + bed + hard", data)
+    for ask in (lambda: fit.effects("bed"), lambda: fit.predict(at={"bed.air": kind(0)})):
+        with pytest.raises(PolytomyError, match="no baseline for 'bed'"):
+            ask()
+    assert len(sentences.tell(fit._fitted, 1e7).sentences) == 1  # the report still tells of cost
+    beds = data.assign(**{name: data[name].mask(data.alt == "air", kind(name == "bed")) for name in set(DATA.seat)})
+    assert fit.predict(at={"bed.air": kind(1)}).draws() == pytest.approx(fit.predict(beds, by=[]).draws())

@@ -12,7 +12,7 @@ from polytomy.answers.population import range_notes
 from polytomy.answers.settings import predictor_name, setting, with_implied
 from polytomy.data.labels import as_number
 from polytomy.data.table import Table
-from polytomy.errors import PolytomyError
+from polytomy.errors import PolytomyError, listing
 from polytomy.fitting.result import Fitted
 from polytomy.model.model import Model
 
@@ -36,9 +36,10 @@ def vetted(fitted: Fitted, change: Change, at: Sequence[str] = ()) -> Change:
     jumps = [own for own in derived if own.steps == 1 and own.name == change.variable]
     fitted.patterns.refuse_alone(list(moving), but=jumps)
     extrapolated = range_notes(fitted.model, Table({change.variable: change.values}, np.arange(len(change.values))))
-    return replace(
-        change, moving=moving, notes=(*(_JUMP.format(own.name, own.sources[0]) for own in jumps), *extrapolated)
-    )
+    notes = [*(_JUMP.format(own.name, own.sources[0]) for own in jumps), *extrapolated]
+    if others := [name for name in moving if name != change.variable]:
+        notes.append(f"The change in {change.variable!r} also sets {listing(others)}, as the fitted rows tie them.")
+    return replace(change, moving=moving, notes=tuple(notes))
 
 
 def asked_changes(

@@ -48,7 +48,7 @@ def typical(fitted: Fitted, names: Sequence[str], given: Mapping[str, Any]) -> d
         if name not in values:
             values[name] = fitted.patterns.commonest.get(name, variable.levels[0]) if variable.levels else variable.mean
         for other, mapping in fitted.patterns.implied.get(name, {}).items():
-            if other in names and label_text(values[name]) in mapping:
+            if other in names and mapping.get(label_text(values[name])) is not None:
                 values.setdefault(other, mapping[label_text(values[name])])
     return {name: values[name] for name in names}
 

@@ -138,7 +138,7 @@ class Question:
                 if self.weights is not None and not model.options and set(group.columns) <= set(self.predictors):
                     refuse_recoded(group, given(group.columns)[0])
         if moved := [name for name in self.grid.columns if name not in self.at]:
-            notes.append(f"What at determines in the fitted rows moves with it: {listing(moved)}.")
+            notes.append(f"The values in at also set {listing(moved)}, as the fitted rows tie them.")
         if incomplete:
             ending = "the averages leave out" if self.averaged else "there is no prediction (NaN) for"
             notes.append(f"For want of a predictor, {ending} {plural(incomplete, model.row_noun)}.")

@@ -160,7 +160,7 @@ class Table:
 
     def locate(self, flagged: np.ndarray) -> str:
         """Name the flagged rows for an error message."""
-        rows = pd.unique(self.rows[flagged])
+        rows = pd.unique(self.rows[_by_row(flagged)])
         if self.origin is None:
             return "the values asked for"
         names = [self.origin.name(row) for row in rows[:3]]

@@ -58,19 +58,25 @@ def tell(fitted: Fitted, work: float) -> Story | None:
         if contrasts >= _MOST_LEVELS or count + contrasts > _MOST_CHANGES:
             omitted.append(name)
             continue
+        told = [replace(middle_half(seen, name) if change.is_slope else change, option=option) for change in own]
+        try:
+            changes += {tuple(change.pairs): vetted(fitted, change) for change in told}.values()
+        except PolytomyError as error:
+            refusals.append(error)
+            continue
         has_slope |= own[0].is_slope
-        own = [replace(middle_half(seen, name) if change.is_slope else change, option=option) for change in own]
-        changes += {tuple(change.pairs): change for change in own}.values()
         count += contrasts
     if not changes:
         if refusals:
             raise refusals[0]
         return None
-    changes, audience = [vetted(fitted, change) for change in changes], audience_for(fitted, {}, [])
+    audience = audience_for(fitted, {}, [])
     answer = bounded(partial(effects, changes), fitted.posterior, audience, work / (count + len(changes)))
     size, sides = len(model.categories), [(change, pair) for change in changes for pair in change.pairs]
-    told = [pair if model.variables[change.variable].levels else _rounded(*pair) for change, pair in sides]
-    answer = replace(answer, keys=answer.keys | {"contrast": [" - ".join(pair) for pair in told for _ in range(size)]})
+    labels = [pair if model.variables[change.variable].levels else _rounded(*pair) for change, pair in sides]
+    answer = replace(
+        answer, keys=answer.keys | {"contrast": [" - ".join(pair) for pair in labels for _ in range(size)]}
+    )
     if "option" in answer.keys:
         terms = [_name(change) for change, _ in sides for _ in range(size)]
         answer = replace(

@@ -21,6 +21,7 @@ _LEAST_MEETINGS = 8
 _SHAREABLE = 20  # observations a level; with fewer, a level's values would describe single people
 
 # predictor -> one that it determines -> its value at each level, as a state determines its region.
+# None marks a level at which it must change, but the rows do not say to what.
 type Implied = dict[str, dict[str, dict[str, Any]]]
 
 
@@ -64,6 +65,11 @@ class Patterns:
         moving = {other: mapping for other, mapping in self.implied.get(name, {}).items() if other not in fixed}
         levels = as_labels(values).text().tolist() if moving else []
         for other, mapping in moving.items():
+            if None in mapping.values() and any(mapping.get(level) is None for level in levels):
+                raise PolytomyError(
+                    f"Every fitted row has one of {listing([name, *self.implied[name]])}, so there is no baseline for "
+                    f"{name!r} to switch to. Drop one of them from the formula, or use one column of labels."
+                )
             if name in self.values and len(set(mapping.values())) == 1:  # a sibling indicator, at any value between
                 moving[other] = dict.fromkeys(levels, next(iter(mapping.values())))
             elif unknown := [level for level in dict.fromkeys(levels) if level not in mapping]:
@@ -94,8 +100,10 @@ def _implied(table: Table, weights: np.ndarray, values: dict[str, list[float]]) 
             if mapping := _mapping(labels, table[other], weights):
                 implied.setdefault(name, {})[other] = mapping
     for siblings in _indicator_sets(some, values):
+        has_baseline = not np.any([values_of(table[name]) for name in siblings], axis=0).all()
         for name, other in permutations(siblings, 2):
-            switched_off = dict.fromkeys(map(label_text, siblings[name]), siblings[other][0])
+            off, on = map(label_text, siblings[name])
+            switched_off = {off: siblings[other][0] if has_baseline else None, on: siblings[other][0]}
             implied.setdefault(name, {}).setdefault(other, switched_off)
     return implied
 

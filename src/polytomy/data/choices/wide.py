@@ -61,7 +61,7 @@ def wide_offers(
             f"{asked.outcome!r} is 0 or 1, and no attribute has a column for each option. If the data is long, with a "
             "row for each option, give Choices(task=...)."
         )
-    _check_complete(series, options)
+    _check_complete(series, options, asked.choices.available)
     doubt = _passed_over(series, wanted, names)
     table = replace(table, notes=(*table.notes, *doubt))
     plain = [name for name in table.columns if name in wanted and asked.may_vary(name) and name != asked.outcome]
@@ -116,13 +116,14 @@ def _refuse_both(plain: Sequence[str], options: Sequence[str], names: Sequence[s
             )
 
 
-def _check_complete(series: Series, options: Sequence[str]) -> None:
+def _check_complete(series: Series, options: Sequence[str], available: str | None) -> None:
     for stem, own in series.items():
         for option in (option for option in options if option not in own):
+            filling = "1 where it is on offer" if stem == available else "zeros if it does not apply"
             other = next(columns[option] for columns in series.values() if option in columns)
             raise PolytomyError(
                 f"The option {option!r} has the column {other!r}, but none for {stem!r}. Add {f'{stem}.{option}'!r}, "
-                f"with zeros if it does not apply. If {option!r} is no option, rename {other!r}."
+                f"with {filling}. If {option!r} is no option, rename {other!r}."
             )
 
 
