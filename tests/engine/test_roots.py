@@ -1,8 +1,9 @@
 """The root that whitens a factor with many levels, against the dense one."""
 
 import numpy as np
+import pandas as pd
 import pytest
-from helpers import assert_same_posterior, grouped_frame, learned
+from helpers import assert_mean, assert_same_posterior, grouped_frame, learned
 
 import polytomy
 from polytomy.engine.mode import find_mode
@@ -52,3 +53,15 @@ def test_the_posterior_is_that_of_the_dense_root(monkeypatch):
     dense = polytomy.fit("y ~ x + g", DATA)
     assert by_blocks.converged and by_blocks._fitted.posterior.shape != dense._fitted.posterior.shape
     assert_same_posterior(by_blocks.coefficients(), dense.coefficients())
+
+
+@pytest.mark.parametrize("size", [100, 100_000], ids=["mild skew", "nearly normal"])
+def test_a_large_factor_whose_cells_are_full(size):
+    """With a wide prior and so many counts, each level's shares are nearly Dirichlet."""
+    counts = np.random.default_rng(0).poisson(size, (310, 3))
+    data = pd.DataFrame(counts, columns=list("abc")).assign(g=[f"g{level:03}" for level in range(310)])
+    fit = polytomy.fit("cbind(a, b, c) ~ g", data, draws=1000)
+    assert fit.converged
+    assert_mean(
+        fit.predict(data[:5]).draws(), (counts / counts.sum(axis=1, keepdims=True))[:5].ravel(), slack=0.01 / size
+    )

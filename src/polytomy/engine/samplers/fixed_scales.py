@@ -100,7 +100,8 @@ class FixedScalesSampler(Sampler):
         half = self._rng.standard_normal((16, self.target.size))
         state = self._evaluate(self._xp.asarray(np.vstack([half, -half])), value=False)
         if float((state.gradient + state.white).std()) < _MILD_SKEW:
-            self._gaussian = Gaussian(self._gaussian.colour(state.gradient.mean(axis=0)), self._gaussian.root)
+            centre = self._gaussian.colour(state.gradient.mean(axis=0, keepdims=True))[0]
+            self._gaussian = Gaussian(centre, self._gaussian.root)
 
     def _start_hamiltonian(self) -> None:
         """The spread of the trial proposals' weights tells how small a step, and how near a start, will work."""
