@@ -83,3 +83,16 @@ def test_indicators_of_every_level_can_only_be_switched_on(kind):
     assert len(sentences.tell(fit._fitted, 1e7).sentences) == 1  # the report still tells of cost
     beds = data.assign(**{name: data[name].mask(data.alt == "air", kind(name == "bed")) for name in set(DATA.seat)})
     assert fit.predict(at={"bed.air": kind(1)}).draws() == pytest.approx(fit.predict(beds, by=[]).draws())
+
+
+@pytest.mark.parametrize(("scale", "copies"), [("ratio", 1), ("elasticity", 1), ("elasticity", 2)])
+def test_an_option_that_is_not_on_offer_has_no_ratio(scale, copies):
+    data = DATA.assign(has_bus=DATA.case.isin(DATA.case[DATA.alt == "bus"]))
+    fit = fitted("cost + income", [data, data.assign(cost=data.cost.round())] if copies > 1 else data)
+    found = fit.effects(["cost.air", "income"], by="has_bus", scale=scale)
+    table = found.table()
+    is_absent = (table.outcome == "bus") & (table.has_bus == "False")
+    assert is_absent.sum() == 2
+    for column in (table["mean"], found.probability(above=0)["probability"], (2 * found).table()["sd"]):
+        assert column.isna().tolist() == is_absent.tolist()
+    assert str(found) and str(polytomy.table(found)) and found.plot().png(30)

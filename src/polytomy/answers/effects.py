@@ -80,6 +80,9 @@ def effects(changes: Sequence[Change], posterior: Posterior, population: Populat
         changes_options=changes_options,
         weighing=averager.weighing(len(labels)),
     )
+    if model.options and (first.is_elasticity or first.is_ratio):  # an option that is not on offer has neither
+        is_offered = np.tile(averager.offered(model), len(labels) // size).ravel()
+        answer = replace(answer, take=np.where(is_offered, np.arange(len(asked)), -1))
     return answer.settled()
 
 
