@@ -19,7 +19,7 @@ from polytomy.answers.crossings import crossing_notes
 from polytomy.answers.population import Population, check_design
 from polytomy.answers.source import Batches
 from polytomy.data.choices.tasks import slots
-from polytomy.data.table import Column, Table, as_labels, shown, values_of
+from polytomy.data.table import Column, Table, shown, values_of
 from polytomy.errors import PolytomyError
 from polytomy.model.model import Model
 from polytomy.parallel import parallel_map, spans
@@ -134,7 +134,7 @@ class Averager:
         """(cells, options): whether any of a cell's tasks offers each."""
         assert model.options
         found = np.zeros((len(self.totals), len(model.categories)), bool)
-        found[self.group[:, None], as_labels(self.rows[model.options.column]).codes_in(model.categories)] = True
+        found[self.group[:, None], model.options.codes(self.rows)] = True
         return np.tile(found, (len(self.grid), 1))
 
     def check(self, model: Model) -> None:
