@@ -25,6 +25,7 @@ from polytomy.engine.stores import Kernel, Store
 from polytomy.parallel import spans
 
 _WORTH_LOOKING = 20_000  # elements
+_WALL_WIDTH = 2.5  # in log odds
 
 
 def exp2_is_vectorised() -> bool:
@@ -210,22 +211,44 @@ def _informations(blocks: list[Block], batch: Array, logits: int) -> tuple[Array
 
 
 def _row_covariances(batch: Array, matrix: Matrix, logits: int) -> Array:
-    """The covariance of one observation's branch indicators, averaged over chains: (logits, logits, rows)."""
-    shares = linear_predictors(batch, matrix, logits)
-    shares /= exponentiate(shares)[0]
-    return indicator_covariances(shares)
+    """The covariance of one observation's branch indicators, typical of the chains: (logits, logits, rows)."""
+    log_odds = linear_predictors(batch, matrix, logits)
+    if log_odds.shape[1] > 1:
+        return _among_walls(log_odds)
+    log_odds /= exponentiate(log_odds)[0]
+    return indicator_covariances(log_odds[:, 0])
 
 
 def indicator_covariances(shares: Array) -> Array:
-    """From the shares (logits, chains, rows) of all branches but the baseline."""
-    if shares.shape[1] == 1:
-        covariances = shares * -shares[:, 0]
-    else:
-        by_row = shares.transpose(2, 0, 1).copy()
-        covariances = (by_row @ by_row.transpose(0, 2, 1)).transpose(1, 2, 0) / -shares.shape[1]
-    for branch, mean in enumerate(shares.mean(axis=1)):
-        covariances[branch, branch] += mean
+    """From the shares (logits, rows) of all branches but the baseline."""
+    covariances = shares[:, None] * -shares
+    for branch, own in enumerate(shares):
+        covariances[branch, branch] += own
     return covariances
+
+
+def _among_walls(log_odds: Array) -> Array:
+    """The chains' average, less what only a steep wall adds: the precision of a normal as wide as their draws.
+
+    Two branches add the product of their shares. If their log odds range widely, that falls as one over the sd, but
+    a wall takes only one over its square from a normal's width. So it is discounted by that sd.
+    """
+    logits, chains, rows = log_odds.shape
+    by_row = np.zeros_like(log_odds, shape=(rows, logits + 1, chains))
+    by_row[:, :-1] = log_odds.transpose(2, 0, 1)
+    by_row -= by_row.mean(axis=2, keepdims=True)
+    covariances = by_row @ by_row.transpose(0, 2, 1) / chains
+    variances = covariances.diagonal(axis1=1, axis2=2)
+    between = (variances[:, :, None] + variances[:, None] - 2 * covariances) / _WALL_WIDTH**2
+
+    total, baseline, _ = exponentiate(log_odds)
+    by_row[:, :-1], by_row[:, -1] = (log_odds / total).transpose(2, 0, 1), (baseline / total).T
+    products = by_row @ by_row.transpose(0, 2, 1) / (chains * np.sqrt(np.sqrt(1 + between**2)))
+    result = -products[:, :-1, :-1].transpose(1, 2, 0)
+    for branch in range(logits):
+        products[:, branch, branch] = 0
+        result[branch, branch] = products[:, branch].sum(axis=1)
+    return result
 
 
 class SoftmaxLikelihood(Likelihood):

@@ -6,6 +6,7 @@ from polytomy.engine.blocks import USUAL_CHAINS
 from polytomy.engine.curvature import Curvature
 from polytomy.engine.devices import Array, to_host
 from polytomy.engine.mode import find_mode
+from polytomy.engine.rivals import among_rivals
 from polytomy.engine.samplers.base import Run, Sampler, Tick
 from polytomy.engine.samplers.gaussian import Gaussian, refit
 from polytomy.engine.samplers.hamiltonian import QUARTER_TURN, Hamiltonian, State
@@ -27,6 +28,7 @@ _WORTH_FLOAT32 = 128  # parameters
 class FixedScalesSampler(Sampler):
     _windows: tuple[int, ...] = (10, 14, 24, 48)
     _burnt = 1 / 4
+    _steering: Target | None = None  # a cheaper density to move on, which leaves the rest as a remainder
 
     def __init__(self, target: Target, rng: np.random.Generator, tick: Tick) -> None:
         super().__init__(target, Hamiltonian(rng, target.likelihood.xp), tick)
@@ -80,8 +82,11 @@ class FixedScalesSampler(Sampler):
 
     def _evaluate(self, white: Array, value: bool = True) -> State:
         position = self._gaussian.colour(white)
-        density, gradient = self.target(position, self._prior, value)
-        remainder = self.target.remainder(position) if value else None
+        density, gradient = (self._steering or self.target)(position, self._prior, value)
+        if self._steering and value:
+            remainder = self.target(position, self._prior, gradient=False)[0] - density
+        else:
+            remainder = self.target.remainder(position) if value else None
         return State(white, density, self._gaussian.pull_back(gradient), position, remainder)
 
     def _densities(self, white: np.ndarray) -> np.ndarray:
@@ -112,6 +117,15 @@ class FixedScalesSampler(Sampler):
         white = self._xp.asarray(self._independence.white * (1 if spread < 10 else 0.3))
         self._state = self._first_state(self._evaluate, white)
         self._window(8 if self._warm_up() else 14, settled=3)
+
+    def _window(self, length: int, settled: int = 0) -> np.ndarray:
+        draws = super()._window(length, settled)
+        if not settled:
+            rivals = among_rivals(self.target.likelihood, self._few(draws), self._hamiltonian.steps, self._chains)
+            if rivals or self._steering:
+                self._steering = rivals and Target(rivals, self.target.prior)
+                self._state = self._evaluate(self._state.white)
+        return draws
 
     def _fits_well(self, window: int, draws: np.ndarray) -> bool:
         """Or as well as it ever will: two refits have saved next to no steps, and left no direction wide."""

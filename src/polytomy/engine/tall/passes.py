@@ -75,7 +75,7 @@ def expand(blocks: list[Block], bound: Bound, intensity: float, rng: np.random.G
         is_light, shares = rows.leverages <= bound.most_leverage, rows.shares[:-1]
         totals = block.totals * is_light
         score += rows.white @ (block.counts[:-1] * is_light - shares * totals).T
-        information += block_information(rows.white, indicator_covariances(shares[:, None]) * totals)
+        information += block_information(rows.white, indicator_covariances(shares) * totals)
         if len(outlying := np.flatnonzero(~is_light)):
             heavy.append(Chosen.of(block, outlying, columns, np.ones(len(outlying))))
         weights = bound.weights(rows, block.totals)
