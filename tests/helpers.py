@@ -98,9 +98,9 @@ def named_draws(fit, **asked):
     return dict(zip(zip(table["outcome"], table["term"]), np.moveaxis(estimates.draws(), 2, 0)))
 
 
-def softmax_by_hand(fit, values):
+def softmax_by_hand(fit, values, chains=slice(None)):
     """Probabilities (chain, draw, category) of a flat model, from a value for each term."""
-    draws = named_draws(fit)
+    draws = {key: own[chains] for key, own in named_draws(fit).items()}
     zero = np.zeros_like(next(iter(draws.values())))
     log_odds = [sum(draws.get((k, term), zero) * value for term, value in values.items()) for k in fit.categories]
     return softmax(np.stack(log_odds, axis=-1), axis=-1)

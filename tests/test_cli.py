@@ -33,8 +33,8 @@ def run(tmp_path, monkeypatch, capsys):
 
 @pytest.fixture
 def fit(run):
-    run("fit", "data.csv", "y ~ age + sex", *RECODE, "--save", "fit.nc")
-    return polytomy.fit("y ~ age + sex", DATA, labels=LABELS, missing={"age": [89]})
+    run("fit", "data.csv", "y ~ age + sex", *RECODE, "--draws", "1000", "--save", "fit.nc")
+    return polytomy.fit("y ~ age + sex", DATA, labels=LABELS, missing={"age": [89]}, draws=1000)
 
 
 @pytest.mark.parametrize(
@@ -59,6 +59,7 @@ def test_scales(run, words, options, tmp_path):
     assert (tmp_path / "shares.png").stat().st_size > 1000
 
 
+@pytest.mark.usefixtures("rough_pictures")
 def test_demo(run, tmp_path):
     out, err = run("demo")
     assert "Strong Republican" in out
@@ -104,6 +105,7 @@ def test_survey_prior_and_tree_options(run):
     assert found["sd"].to_numpy() == pytest.approx(expected.coefficients().table()["sd"].to_numpy())
 
 
+@pytest.mark.usefixtures("rough_pictures")
 def test_other_commands(run, fit, tmp_path):
     assert "Out of sample" in run("check", "fit.nc").out
     assert "20 to 29" in run("tabulate", "data.csv", "y", "--by", "age", "--width", "10").out

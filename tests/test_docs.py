@@ -33,6 +33,7 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(blocks(page, "python"))], ids=lambda page: page.name)
+@pytest.mark.usefixtures("fewer_draws", "rough_pictures")
 def test_python_blocks_run(page, folder):
     from matplotlib import pyplot
 
@@ -45,6 +46,7 @@ def test_python_blocks_run(page, folder):
         pyplot.close("all")
 
 
+@pytest.mark.usefixtures("rough_pictures")
 def test_shell_blocks_run(folder):
     lines = "".join(blocks(ROOT / "docs" / "command-line.md", "sh")).replace("\\\n", " ").splitlines()
     commands = [words for line in lines if (words := shlex.split(line, comments=True))]

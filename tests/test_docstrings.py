@@ -27,6 +27,7 @@ def known():
 
 
 @pytest.mark.parametrize("name", NAMES)
+@pytest.mark.usefixtures("fewer_draws", "rough_pictures")
 def test_the_example_runs(name, known, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = doctest.DocTestParser().get_examples(NAMES[name].__doc__ or "")

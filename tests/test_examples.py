@@ -21,6 +21,7 @@ ROOT = Path(__file__).parents[1]
         ("dont_know", "Try each(age)"),
     ],
 )
+@pytest.mark.usefixtures("fewer_draws", "rough_pictures")
 def test_example(name, phrase, tmp_path, monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.setattr(sys, "argv", [name, "--output", str(tmp_path)])

@@ -18,6 +18,7 @@ resource = pytest.importorskip("resource", reason="these use POSIX limits and sh
 
 DATA = survey_frame(200)
 FIT = ["fit", "data.csv", "y ~ x"]
+SAVE_AND_REPORT = ["fit", "data.csv", "y ~ 1", "--draws", "1000", "--save", "fit.nc", "--report", "fit.html"]
 
 
 @pytest.fixture(autouse=True)
@@ -55,7 +56,7 @@ def make_read_only(monkeypatch):
 def test_a_save_on_a_full_disk_keeps_the_old_files_and_the_table(tmp_path):
     for name in ("fit.nc", "fit.html"):
         (tmp_path / name).write_text("old")
-    done = shell([*FIT, "--save", "fit.nc", "--report", "fit.html"], before="ulimit -f 8;")
+    done = shell(SAVE_AND_REPORT, before="ulimit -f 8;")
     assert done.returncode == 2
     assert "Converged" in done.stdout
     assert [line.partition("Cannot write ")[2][:6] for line in done.stderr.splitlines()[-2:]] == ["fit.nc", "fit.ht"]
@@ -73,7 +74,7 @@ def test_a_fit_outlives_a_cache_on_a_full_disk():
 
 @pytest.mark.parametrize("name", ["a.png", "a.pdf", "a.svg"])
 def test_a_picture_on_a_full_disk(name, capsys):
-    polytomy.fit("y ~ x", DATA).save("fit.nc")
+    polytomy.fit("y ~ x", DATA, draws=1000).save("fit.nc")
     with full_disk():
         status = main(["effects", "fit.nc", "--plot", name])
     assert status == 2
@@ -102,9 +103,7 @@ def test_a_fit_outlives_a_cache_in_a_read_only_folder(make_read_only):
 def test_files_are_written_after_the_reader_has_left():
     reading, writing = os.pipe()
     os.close(reading)
-    done = shell(
-        [*FIT, "--save", "fit.nc", "--report", "fit.html"], before="export PYTHONUNBUFFERED=1;", stdout=writing
-    )
+    done = shell(SAVE_AND_REPORT, before="export PYTHONUNBUFFERED=1;", stdout=writing)
     assert (done.returncode, done.stderr) == (141, "Wrote fit.html\n")
     done = shell(["predict", "fit.nc", "--plot", "fit.png"], stdout=writing, stderr=writing)
     os.close(writing)

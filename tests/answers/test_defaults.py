@@ -54,6 +54,7 @@ def test_each_step_is_contrasted(terms, expected):
     assert abs(found.mean()[-3:]).max() > 0
 
 
+@pytest.mark.usefixtures("rough_pictures")
 def test_the_report_tells_each_step(tmp_path):
     page = report(polytomy.fit("y ~ x + age + I(age >= 70)", DATA, draws=1000), tmp_path)
     assert "With age at 70 rather than 69" in page
@@ -181,6 +182,7 @@ def test_a_ready_made_term_stops_questions_that_would_leave_it_behind(made, term
     assert len(fit.effects("g")) == 6
 
 
+@pytest.mark.usefixtures("rough_pictures")
 def test_a_ready_made_square_can_be_set_by_hand_and_costs_the_report_little(tmp_path):
     fit = polytomy.fit("y ~ age + age2 + g", DATA.assign(age2=DATA.age**2), draws=1000)
     expected = fit.predict(DATA.assign(age=20, age2=400), by=[]).mean()

@@ -139,7 +139,7 @@ def test_a_lazy_table_that_comes_back_in_another_order_is_refused():
 def test_check_and_loo_give_one_score(rows, monkeypatch):
     data = survey_frame(rows).assign(x=lambda own: own.x.mask(own.index == 0, rows))
     data.loc[0, "y"] = (
-        polytomy.fit("y ~ x", data[1:]).predict(at={"x": 50}).table().sort_values("mean")["outcome"].iloc[0]
+        polytomy.fit("y ~ x", data[1:], draws=1000).predict(at={"x": 50}).table().sort_values("mean")["outcome"].iloc[0]
     )
     fit = polytomy.fit("y ~ x", data, draws=1000)
     found = fit.loo()

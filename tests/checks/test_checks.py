@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import choose, grouped_frame, survey_frame
+from scipy.special import log_expit, logsumexp
 
 import polytomy
 from polytomy import PolytomyError, Prior, Survey
@@ -99,20 +100,20 @@ def test_loo_matches_arviz():
 def test_loo_matches_refits_also_for_an_outlier():
     data = survey_frame(30, categories=2)
     data.loc[0, "x"] = 12.0 * (1 if (data.y[0] == "b") != (data.x[data.y == "b"].mean() > data.x.mean()) else -1)
-    options = {"prior": Prior(2, 2, standardize=False), "draws": 8000}
-    found = polytomy.fit("y ~ x", data, **options).loo()
-    exact = [
-        polytomy.fit("y ~ x", data.drop(row), **options).predict(data.loc[[row]]).mean()[int(data.y[row] == "b")]
-        for row in data.index
-    ]
+    found = polytomy.fit("y ~ x", data, prior=Prior(2, 2, standardize=False), draws=8000).loo()
+    # The posterior without each row, by quadrature.
+    a, b = (own.reshape(-1, 1) for own in np.meshgrid(*[np.linspace(-8, 8, 321)] * 2))
+    by_row = log_expit(np.where(data.y == "b", 1, -1) * (a + b * data.x.to_numpy()))
+    density = by_row.sum(axis=1, keepdims=True) - (a**2 + b**2) / 8
+    exact = logsumexp(density) - logsumexp(density - by_row, axis=0)
     assert found.pareto_k[0] > 0.7
     assert "refitted" in found.notes[0]
-    assert found.pointwise == pytest.approx(np.log(exact), abs=0.04, rel=0.05)
+    assert found.pointwise == pytest.approx(exact, abs=0.04, rel=0.05)
 
 
 def test_compare_ranks_and_refuses_other_rows():
     data = planted(curve=0.5)
-    fits = {"line": polytomy.fit("y ~ x", data), "curve": polytomy.fit("y ~ poly(x, 2)", data)}
+    fits = {"line": polytomy.fit("y ~ x", data, draws=1000), "curve": polytomy.fit("y ~ poly(x, 2)", data, draws=1000)}
     table = polytomy.compare(fits)
     gaps = fits["line"].loo().pointwise - fits["curve"].loo().pointwise
     assert list(table) == ["model", "elpd", "difference", "se", "weight"]
@@ -121,7 +122,7 @@ def test_compare_ranks_and_refuses_other_rows():
     assert table["weight"][0] > 0.85
     for other in (data[1:], data.assign(y=data.y[::-1].to_numpy()), data.set_axis(data.index + 1)):
         with pytest.raises(PolytomyError, match="same rows"):
-            polytomy.compare(fits | {"other": polytomy.fit("y ~ x", other)})
+            polytomy.compare(fits | {"other": polytomy.fit("y ~ x", other, draws=1000)})
 
 
 def best_mixture(densities, counts, steps=200):

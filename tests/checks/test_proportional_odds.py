@@ -68,9 +68,9 @@ def test_curves_and_interactions_are_found_on_a_scale_too():
 def test_compare_sets_a_scale_beside_a_softmax():
     data = ordered_frame(2000, by_cut=(0.8, 0, -0.8))
     fits = {
-        "partial": polytomy.fit("y ~ x + age + each(sex)", data, ordered=SCALE),
-        "proportional": polytomy.fit("y ~ x + age + sex", data, ordered=SCALE),
-        "softmax": polytomy.fit("y ~ x + age + sex", data),
+        "partial": polytomy.fit("y ~ x + age + each(sex)", data, ordered=SCALE, draws=1000),
+        "proportional": polytomy.fit("y ~ x + age + sex", data, ordered=SCALE, draws=1000),
+        "softmax": polytomy.fit("y ~ x + age + sex", data, draws=1000),
     }
     table = polytomy.compare(fits).set_index("model")
     assert table.loc["proportional", "difference"] < -4 * table.loc["proportional", "se"]

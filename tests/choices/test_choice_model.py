@@ -75,7 +75,7 @@ def test_against_quadrature_on_a_skewed_posterior():
 @pytest.mark.parametrize("terms", ["x + h", "x + (1 | g)", "x + (1 + x | g)"])
 def test_with_no_attributes_it_is_the_plain_softmax(terms):
     data = grouped_frame(120, 15, 1.0)
-    choice, plain = (polytomy.fit(f"y ~ {terms}", data, choices=own, draws=1000) for own in (polytomy.Choices(), None))
+    choice, plain = (polytomy.fit(f"y ~ {terms}", data, choices=own) for own in (polytomy.Choices(), None))
     assert choice.coefficients().table()["term"].sort_values().tolist() == sorted(plain.coefficients().table()["term"])
     assert_same_posterior(choice.predict(data[:6]), plain.predict(data[:6]))
 
@@ -86,7 +86,7 @@ def test_no_prediction_depends_on_units_origins_names_or_order(terms):
     names = dict(zip(OPTIONS, "dcba"))
     other = data.assign(cost=data.cost * 100 + 5000, time=data.time * -60, alt=data.alt.map(names))
     other = other.assign(seat=data.seat.replace("bed", "z")).sort_values(["case", "alt"])
-    first, second = (polytomy.fit(f"chosen ~ {terms}", own, choices=LONG, draws=1000) for own in (data, other))
+    first, second = (polytomy.fit(f"chosen ~ {terms}", own, choices=LONG) for own in (data, other))
     asked = [fit.predict(own[own.case <= 4]).draws() for fit, own in ((first, data), (second, other))]
     assert_same_posterior(asked[0], asked[1].reshape(*asked[1].shape[:2], 4, 4)[..., ::-1].reshape(*asked[1].shape))
 

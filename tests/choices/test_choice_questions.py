@@ -194,6 +194,7 @@ def test_a_saved_fit_answers_alike(fit, with_rows, tmp_path):
     assert np.array_equal(again.effects("cost", None if with_rows else DATA).mean(), fit.effects("cost").mean())
 
 
+@pytest.mark.usefixtures("rough_pictures")
 def test_the_report_and_the_table(fit, tmp_path):
     fit.report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()

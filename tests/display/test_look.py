@@ -125,6 +125,7 @@ def test_tabulate_at_chosen_edges_and_wide():
         FIT.tabulate("x", bins=[3, 1])
 
 
+@pytest.mark.usefixtures("rough_pictures")
 def test_a_report_rounds_and_suits_each_predictors_kind(tmp_path):
     data = DATA.assign(few=np.resize(np.random.default_rng(0).random(30), 600), two=0.5 * (DATA.g == "m"))
     polytomy.fit("y ~ few + two", data, draws=1).report(tmp_path / "report.html")

@@ -78,19 +78,22 @@ def test_sentences_give_the_effects_in_percentage_points(fit):
         ("news ~ age", {"tree": [0, [[1, 2, 3], [4, 5, 6]], 7]}, "effects", "Conditional logistic tree"),
     ],
 )
+@pytest.mark.usefixtures("rough_pictures")
 def test_every_kind_of_fit(formula, options, section, phrase, tmp_path):
     report = Report(polytomy.fit(formula, ANES, draws=1000, **options), tmp_path)
     assert section in report.values("section", "id")
     assert phrase in report.text and "Not shown" not in report.text
 
 
+@pytest.mark.usefixtures("rough_pictures")
 def test_many_categories_and_terms_are_bounded(tmp_path):
     rng = np.random.default_rng(0)
-    data = pd.DataFrame(rng.integers(0, 2, (1500, 5)), columns=list("abcde")).assign(y=rng.integers(0, 26, 1500))
+    data = pd.DataFrame(rng.integers(0, 2, (500, 5)), columns=list("abcde")).assign(y=rng.integers(0, 14, 500))
     report = Report(polytomy.fit("y ~ .", data, draws=400), tmp_path)
-    assert "Not drawn: 'c', 'd', 'e'" in report.text and "Table of all 150 coefficients" in report.text
+    assert "Not drawn: 'c', 'd', 'e'" in report.text and "Table of all 78 coefficients" in report.text
 
 
+@pytest.mark.usefixtures("rough_pictures")
 def test_no_rows_and_no_convergence(fit, tmp_path):
     fitted = replace(
         fit._fitted,

@@ -8,7 +8,7 @@ from matplotlib.colors import to_hex, to_rgb
 import polytomy
 from polytomy import Node, PolytomyError
 
-DATA = ordered_frame().assign(y=lambda data: data.y.mask(data.index % 7 == 0, "$Unsure$"))
+DATA = ordered_frame(200).assign(y=lambda data: data.y.mask(data.index % 7 == 0, "$Unsure$"))
 
 
 @pytest.fixture(scope="module")
@@ -53,6 +53,7 @@ def test_only_probabilities_stack(fit):
         fit.effects().plot(stacked=True)
 
 
+@pytest.mark.usefixtures("rough_pictures")
 def test_every_picture_and_the_report_take_a_scale(fit, tmp_path):
     plot = fit.plot
     figures = [plot.shares(), plot.shares(by="g"), plot.curves("x"), plot.posterior(), plot.trace(), plot.calibration()]

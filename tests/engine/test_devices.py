@@ -160,7 +160,9 @@ def test_one_thread_at_a_time_holds_tiles_on_the_card(monkeypatch):
 def test_imputed_copies_of_a_survey_as_on_the_cpu(device):
     data = ordered_frame(400).assign(u=lambda own: 1.0 * (own.sex == "M"))
     copies, survey = [data, data.assign(x=data.x.round())], polytomy.Survey("w", clusters="c")
-    there, here = (polytomy.fit("y ~ x + u + g", copies, survey=survey, device=name) for name in ("cuda", "cpu"))
+    there, here = (
+        polytomy.fit("y ~ x + u + g", copies, survey=survey, device=name, draws=2000) for name in ("cuda", "cpu")
+    )
     assert_same_posterior(there.effects(), here.effects())
 
 

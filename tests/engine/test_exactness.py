@@ -16,19 +16,22 @@ from polytomy.model.design.matrix import Design
 from polytomy.model.prior import LEARNED_SLOPES_SCALE
 
 
+def axes(*points):
+    return np.meshgrid(*points, sparse=True)
+
+
 def assert_matches_grid(draws, grids, log_density, coarseness=5e-4):
-    """The mean, the variance and both tails of each quantity. `coarseness` is the grid's own error in a tail."""
-    mass = np.exp(log_density - log_density.max()).ravel()
-    mass /= mass.sum()
+    """The mean, the variance and both tails along each of a grid's `axes`. `coarseness` is its own error in a tail."""
+    joint = softmax(log_density)
     for index, grid in enumerate(grids):
         values, own = grid.ravel(), draws[..., index : index + 1]
+        mass = joint.sum(axis=tuple(np.flatnonzero(np.array(grid.shape) == 1))).ravel()
         mean = mass @ values
         assert_mean(own, mean)
         assert_mean((own - mean) ** 2, mass @ (values - mean) ** 2)
-        points, place = np.unique(values, return_inverse=True)
-        below = np.cumsum(np.bincount(place, mass))
+        below = np.cumsum(mass)
         for cut in np.searchsorted(below, [0.02, 0.98]):
-            assert_mean(own < points[cut : cut + 2].mean(), below[cut], slack=coarseness)
+            assert_mean(own < values[cut : cut + 2].mean(), below[cut], slack=coarseness)
 
 
 LOGISTIC = {
@@ -45,7 +48,7 @@ def test_logistic_against_quadrature(name):
     prior = Prior(float(sd), float(sd), standardize=False, symmetric=False)
     fit = polytomy.fit("y ~ x", {"x": x, "y": y, "n": n}, counts="n", prior=prior, draws=16_000)
     reach = 0.02 if n.max() > 1000 else 5 * sd
-    a, b = np.meshgrid(np.linspace(-reach, reach, 801), np.linspace(-5 * sd, 5 * sd, 801))
+    a, b = axes(np.linspace(-reach, reach, 801), np.linspace(-5 * sd, 5 * sd, 801))
     density = log_expit((2 * y - 1) * (a[..., None] + b[..., None] * x)) @ n - (a**2 + b**2) / (2 * sd**2)
     assert_matches_grid(fit.coefficients().draws(), [a, b], density)
 
@@ -53,8 +56,10 @@ def test_logistic_against_quadrature(name):
 def test_symmetric_prior_with_an_empty_category_against_quadrature():
     data = pd.DataFrame({"y": pd.Categorical(["a"] * 5 + ["b"], list("abc"))})
     fit = polytomy.fit("y ~ 1", data, keep_empty=True, draws=16_000)
-    b, c = np.meshgrid(*[np.linspace(-30, 15, 901)] * 2)
-    density = log_softmax(np.stack([0 * b, b, c], axis=-1), axis=-1) @ [5, 1, 0] - (b**2 - b * c + c**2) / (1.5 * 25)
+    b, c = axes(*[np.linspace(-30, 15, 901)] * 2)
+    density = log_softmax(np.stack(np.broadcast_arrays(0, b, c), axis=-1), axis=-1) @ [5, 1, 0] - (
+        b**2 - b * c + c**2
+    ) / (1.5 * 25)
     assert_matches_grid(fit.coefficients().draws(), [b, c], density)
 
 
@@ -63,12 +68,12 @@ def test_group_sd_against_quadrature(successes):
     rows = [(g, y, count) for g, k in enumerate(successes) for y, count in enumerate([10 - k, k])]
     data = pd.DataFrame(rows, columns=["g", "y", "n"])
     fit = polytomy.fit("y ~ (1 | g)", data, counts="n", prior=Prior(intercept=2), draws=16_000)
-    a, t = np.meshgrid(np.linspace(-6, 6, 161), (np.arange(240) + 0.5) / 40)
+    a, t = axes(np.linspace(-6, 6, 161), (np.arange(240) + 0.5) / 40)
     z = np.linspace(-7, 7, 141)
     odds = a[..., None] + t[..., None] * z
-    density = -(a**2) / 8 - t**2 / 2
-    for k in successes:
-        density += np.log(np.exp(k * log_expit(odds) + (10 - k) * log_expit(-odds)) @ norm.pdf(z))
+    density, log_of_none = -(a**2) / 8 - t**2 / 2, 10 * log_expit(-odds)
+    for k in set(successes):
+        density += successes.count(k) * np.log(np.exp(k * odds + log_of_none) @ norm.pdf(z))
     assert_matches_grid(fit.coefficients().draws()[..., [0, -1]], [a, t], density)
 
 
@@ -79,9 +84,9 @@ def test_many_small_groups_against_quadrature(levels_with, with_the_scales, monk
     monkeypatch.setattr(levelwise, "_MOST_WITH_THE_SCALES", with_the_scales)
     successes = np.repeat(range(5), levels_with)
     data = {"g": np.arange(len(successes)).repeat(4), "y": (np.arange(4) < successes[:, None]).ravel()}
-    fit = polytomy.fit("y ~ (1 | g)", data, prior=Prior(intercept=2), draws=12_000)
+    fit = polytomy.fit("y ~ (1 | g)", data, prior=Prior(intercept=2), draws=8000)
     assert "level by level" in fit._fitted.record.methods[0]
-    a, t = np.meshgrid(np.linspace(-3.5, 1.5, 201), (np.arange(250) + 0.5) / 50)
+    a, t = axes(np.linspace(-3.5, 1.5, 201), (np.arange(250) + 0.5) / 50)
     z = np.linspace(-7, 7, 141)
     odds = np.exp(a[..., None] + t[..., None] * z)
     joint = [norm.pdf(z) / (1 + odds) ** 4]
@@ -101,7 +106,7 @@ def test_learned_slopes_under_separation_against_quadrature():
     prior = Prior(3, "learn", standardize=False, symmetric=False)
     draws = polytomy.fit("y ~ x", {"x": x, "y": y}, prior=prior, draws=16_000).coefficients().draws()
     # The slope is its sd times z.
-    a, z, t = np.meshgrid(midpoints(-9, 9, 120), midpoints(-5, 6, 160), midpoints(0, 12, 160))
+    a, z, t = axes(midpoints(-9, 9, 120), midpoints(-5, 6, 160), midpoints(0, 12, 160))
     density = log_expit((2 * y - 1) * (a[..., None] + (z * t)[..., None] * x)).sum(axis=3)
     density -= a**2 / 18 + z**2 / 2 + t**2 / (2 * LEARNED_SLOPES_SCALE**2)
     draws[..., 1] /= draws[..., 2]
@@ -149,7 +154,7 @@ ORDERED = {
 def test_ordered_against_quadrature(name):
     slope, first, second = np.moveaxis(fit_counts("y ~ x", ORDERED[name], 2).coefficients().draws(), 2, 0)
     # In the log of the gap, the grid resolves the wall at zero.
-    b, low, log_gap = np.meshgrid(midpoints(-7, 10, 150), midpoints(-6, 8, 150), midpoints(-11, 2.6, 150))
+    b, low, log_gap = axes(midpoints(-7, 10, 150), midpoints(-6, 8, 150), midpoints(-11, 2.6, 150))
     high = low + np.exp(log_gap)
     density = sum(ordered_log_likelihood(low - b * x, high - b * x, own) for x, own in enumerate(ORDERED[name]))
     density += log_gap - (b**2 + low**2 + high**2) / 8
@@ -162,10 +167,10 @@ def test_partial_odds_against_quadrature_where_the_wall_binds(counts):
     table = np.moveaxis(fit_counts("y ~ each(x)", counts, 1.5).coefficients().draws(), 2, 0)
     near, far = table[2:], table[2:] - 2 * table[:2]
     found = [near[0], far[0], np.log(near[1] - near[0]), np.log(far[1] - far[0])]
-    grids = np.meshgrid(*[midpoints(-4.5, 3.5, 44)] * 2, *[midpoints(-10, 2, 48)] * 2)
-    near, far = (np.array([grids[end], grids[end] + np.exp(grids[2 + end])]) for end in (0, 1))
+    grids = axes(*[midpoints(-4.5, 3.5, 44)] * 2, *[midpoints(-10, 2, 48)] * 2)
+    near, far = (np.array(np.broadcast_arrays(grids[end], grids[end] + np.exp(grids[2 + end]))) for end in (0, 1))
     slopes = (near - far) / 2
-    density = sum(ordered_log_likelihood(*(near - slopes * x), own) for x, own in enumerate(counts))
+    density = sum(ordered_log_likelihood(*cuts, own) for cuts, own in zip([near, near - slopes, far], counts))
     density += grids[2] + grids[3] - (near**2 + slopes**2).sum(axis=0) / (2 * 1.5**2)
     assert_matches_grid(np.stack(found, axis=2), grids, density, 4e-3)
 

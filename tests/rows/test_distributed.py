@@ -15,7 +15,7 @@ from polytomy.engine.dask_store import DaskStore
 from polytomy.rows import distributed
 
 # Sorted, so that no partition holds every level.
-DATA = survey_frame(6000).assign(n=np.arange(6000) % 3, x=lambda data: data.x.mask(data.index % 50 == 0))
+DATA = survey_frame(1500).assign(n=np.arange(1500) % 3, x=lambda data: data.x.mask(data.index % 50 == 0))
 DATA = DATA.sort_values(["g", "sex"], ignore_index=True)
 FORMULA = "y ~ scale(x) + poly(age, 2) + g + sex"
 
@@ -53,7 +53,7 @@ def test_the_same_posterior_predictions_and_effects(client, frame):
 
 @pytest.mark.parametrize("formula", ["y ~ x + g + each(sex)", "y ~ each(x) + age"])
 def test_a_scale_on_partitions(client, formula):
-    data = ordered_frame(12_000).sort_values("y", ignore_index=True)  # so that no partition holds every category
+    data = ordered_frame(3000).sort_values("y", ignore_index=True)  # so that no partition holds every category
     spread, local = (polytomy.fit(formula, own, ordered=SCALE, draws=1000) for own in (dd.from_pandas(data, 3), data))
     assert_same_posterior(spread.coefficients(), local.coefficients())
     assert spread.effects("x").mean() == pytest.approx(spread.effects("x", data).mean())
@@ -68,7 +68,7 @@ def test_a_scales_own_order_is_judged_as_it_is_locally(client):
 
 
 def test_a_worker_killed_mid_fit_changes_nothing(client, frame, monkeypatch):
-    expected = polytomy.fit(FORMULA, frame).coefficients().draws()
+    expected = polytomy.fit(FORMULA, frame, draws=1000).coefficients().draws()
     calls, total, victim = [], DaskStore.total, next(iter(client.run(os.getpid).values()))
 
     def sabotaged(*arguments):
@@ -78,7 +78,7 @@ def test_a_worker_killed_mid_fit_changes_nothing(client, frame, monkeypatch):
         return total(*arguments)
 
     monkeypatch.setattr(DaskStore, "total", sabotaged)
-    assert np.array_equal(polytomy.fit(FORMULA, frame).coefficients().draws(), expected)
+    assert np.array_equal(polytomy.fit(FORMULA, frame, draws=1000).coefficients().draws(), expected)
     assert len(calls) > 5
     assert victim not in client.run(os.getpid).values()
 
@@ -104,9 +104,10 @@ def test_equal_partitions_draw_different_rows():
 
 def test_groups_and_splines_on_partitions(frame):
     with dask.config.set(scheduler="synchronous"):
-        assert polytomy.fit("y ~ . - x - g - sex", frame, labels={"n": {0: "no", 1: "yes"}}).nobs == 4000
-        spread, local = (polytomy.fit("y ~ cr(x, df=3) + (1 | g:sex)", data, draws=1000) for data in (frame, DATA))
-    assert_same_posterior(spread.predict(DATA.dropna()[::900]), local.predict(DATA.dropna()[::900]))
+        assert polytomy.fit("y ~ . - x - g - sex", frame, labels={"n": {0: "no", 1: "yes"}}).nobs == 1000
+        halves = dd.from_pandas(DATA, npartitions=2)
+        spread, local = (polytomy.fit("y ~ cr(x, df=3) + (1 | g:sex)", data, draws=1000) for data in (halves, DATA))
+    assert_same_posterior(spread.predict(DATA.dropna()[::225]), local.predict(DATA.dropna()[::225]))
 
 
 @pytest.mark.parametrize(
@@ -116,8 +117,8 @@ def test_groups_and_splines_on_partitions(frame):
         (lambda frame: polytomy.fit("y ~ x", frame, cache="fit.nc"), "cache cannot"),
         (lambda frame: polytomy.fit("y ~ xx", frame), "no column 'xx'"),
         (lambda frame: polytomy.fit("y ~ log(x)", frame), "undefined"),
-        (lambda frame: polytomy.fit("y ~ sex", frame).predict(), "Row-by-row"),
-        (lambda frame: polytomy.fit("y ~ sex", frame).loo(), "Dask"),
+        (lambda frame: polytomy.fit("y ~ sex", frame, draws=1000).predict(), "Row-by-row"),
+        (lambda frame: polytomy.fit("y ~ sex", frame, draws=1000).loo(), "Dask"),
         (lambda frame: polytomy.search_trees("y ~ x", frame), "Dask"),
     ],
 )

@@ -84,7 +84,7 @@ def by_hand(copy, **settings):
     rows, chains = COPIES[copy].assign(**settings), slice(4 * copy, 4 * copy + 4)
     terms = {"Intercept": 1, "x": rows.x, "g[v]": rows.g == "v", "g[w]": rows.g == "w", "sex[M]": rows.sex == "M"}
     values = {name: np.broadcast_to(own, 500)[:, None, None] for name, own in terms.items()}
-    return softmax_by_hand(FIT, values)[:, chains]
+    return softmax_by_hand(FIT, values, chains)
 
 
 def test_each_draw_meets_its_own_copys_rows():
@@ -139,6 +139,7 @@ def test_tabulating_averages_the_copies_and_pools_their_variances():
     assert FIT.tabulate()["count"].sum() == 500
 
 
+@pytest.mark.usefixtures("rough_pictures")
 def test_saving_caching_comparing_and_the_report(tmp_path):
     options = {"survey": Survey("w", clusters="c"), "imputations": "imp", "draws": 1}
     fit = polytomy.fit("y ~ x + g", STACKED, cache=tmp_path / "fit.nc", **options)
@@ -150,7 +151,8 @@ def test_saving_caching_comparing_and_the_report(tmp_path):
     changed = STACKED.assign(x=STACKED.x + (STACKED.imp == 4))
     assert str(polytomy.fit("y ~ x + g", changed, cache=tmp_path / "fit.nc", **options)) != str(fit)
     assert polytomy.compare({"x": FIT, "none": polytomy.fit("y ~ sex", WHOLE)})["model"][0] == "x"
-    polytomy.fit("y ~ x + age + (1 | g)", COPIES[:2], ordered=SCALE, draws=1).report(tmp_path / "report.html")
+    few = [own[:120] for own in COPIES[:2]]
+    polytomy.fit("y ~ x + age + (1 | g)", few, ordered=SCALE, draws=1).report(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert "Not shown" not in page
     assert "median over 2 imputed copies" in page

@@ -14,6 +14,7 @@ import pandas as pd
 import pytest
 
 import polytomy
+from polytomy.checks import held_out
 
 FIXTURES = Path(__file__).parent / "fixtures"
 WITH_ROWS = ["splines", "tree", "groups", "shared_sd", "learned_prior", "survey", "counts", "titles"]
@@ -55,7 +56,8 @@ def test_a_released_file_can_be_saved_again(name, tmp_path):
 
 
 @pytest.mark.parametrize("name", WITH_ROWS)
-def test_the_rows_can_be_checked(name, tmp_path):
+def test_the_rows_can_be_checked(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(held_out, "_CHEAP", 0)  # so few draws leave many rows in doubt: refit without several at once
     fit = opened(name, tmp_path)
     assert -np.inf < fit.loo().elpd < 0
     assert "Shares observed and predicted" in str(fit.check())

@@ -24,7 +24,8 @@ DATA = survey_frame(200).assign(private="do-not-save", w=lambda data: data.age /
 def test_a_new_process_predicts_identically(tmp_path):
     data = DATA.assign(y=DATA.y.replace({"a": "Didn't vote", "b": "ñ/<b>"}), h=DATA.index % 7)
     data.index = [f"r{index}" for index in data.index]
-    fit = polytomy.fit("y ~ center(x) + bs(age, df=4) * sex + (1 | h)", data, tree=["c", ["Didn't vote", "ñ/<b>"]])
+    tree = ["c", ["Didn't vote", "ñ/<b>"]]
+    fit = polytomy.fit("y ~ center(x) + bs(age, df=4) * sex + (1 | h)", data, tree=tree, draws=1000)
     fit.save(tmp_path / "fit.nc")
     code = "import polytomy, sys; print(polytomy.load(sys.argv[1]).predict().table().to_json(double_precision=15))"
     found = subprocess.run([sys.executable, "-c", code, tmp_path / "fit.nc"], capture_output=True, check=True)

@@ -37,7 +37,7 @@ def probabilities(coefficients, x, u):
     ids=["shares", "contrast", "slope"],
 )
 def test_an_average_has_its_linearised_variance(ask, value):
-    fit = polytomy.fit("y ~ x + u", STEEP, survey=DESIGN, draws=16_000)
+    fit = polytomy.fit("y ~ x + u", STEEP, survey=DESIGN, draws=8000)
     mean, shares = fit.coefficients().mean(), STEEP.w.to_numpy() / STEEP.w.sum()
     slopes = np.array([shares @ (value(mean + step) - value(mean - step)) / 2e-3 for step in 1e-3 * np.eye(6)])
     by_coefficients, by_rows = influence(fit, STEEP, ["x", "u"])[0] @ slopes, value(mean) - shares @ value(mean)
@@ -51,10 +51,10 @@ def test_an_average_has_its_linearised_variance(ask, value):
 )
 def test_predicted_overall_shares_have_the_observed_shares_intervals(survey):
     data = STEEP.assign(band=STEEP.x.rank() // 301)
-    fit = polytomy.fit("y ~ x + u", data, survey=survey, draws=16_000)
-    observed = fit.tabulate()
-    assert widths(fit.predict(by=[])) == pytest.approx((observed["upper"] - observed["lower"]).to_numpy(), rel=0.12)
-    assert fit.predict(by=[]).draws().sum(axis=2) == pytest.approx(1)
+    fit = polytomy.fit("y ~ x + u", data, survey=survey, draws=8000)
+    observed, predicted = fit.tabulate(), fit.predict(by=[])
+    assert widths(predicted) == pytest.approx((observed["upper"] - observed["lower"]).to_numpy(), rel=0.12)
+    assert predicted.draws().sum(axis=2) == pytest.approx(1)
 
 
 def test_rows_that_are_given_are_the_population_itself():

@@ -1,3 +1,5 @@
+from functools import cache
+
 import numpy as np
 import pytest
 from designs import DATA, DESIGN, JACKKNIFE, half_sampled, jackknifed, widths, with_replicates
@@ -9,6 +11,13 @@ from polytomy.data.files.file import File
 
 PAIRS = DATA.assign(c=DATA.c % 2)
 UNEVEN = DATA.assign(c=DATA.index // 20 % (2 + DATA.s % 4))  # two to five clusters in a stratum
+SAMPLES = {
+    "triples": DATA,
+    "one stratum": DATA.assign(c=DATA.s * 3 + DATA.c, s=0),
+    "uneven": UNEVEN,
+    "pairs": PAIRS,
+    "light pairs": PAIRS.assign(w=PAIRS.w / 500),
+}
 BRR = Survey("w", replicates="r*", method="brr")
 
 
@@ -16,28 +25,40 @@ def paired_jackknife(data):
     return with_replicates(data, np.transpose([np.where(data.s == own, 2 * data.c, 1) for own in range(20)]))
 
 
+def share_intervals(data, survey):
+    return polytomy.tabulate(data, "y", by="g", survey=survey)[["lower", "upper"]].to_numpy()
+
+
+@cache
+def by_design(sample):
+    fit = polytomy.fit("y ~ x + sex", SAMPLES[sample], survey=DESIGN)
+    return widths(fit.coefficients()), widths(fit.predict(by="g")), share_intervals(SAMPLES[sample], DESIGN)
+
+
 @pytest.mark.parametrize(
-    ("data", "survey"),
+    ("sample", "data", "survey"),
     [
-        (jackknifed(DATA.assign(c=DATA.s * 3 + DATA.c, s=0)), JACKKNIFE),
-        (jackknifed(UNEVEN), JACKKNIFE),
-        (paired_jackknife(PAIRS), Survey("w", replicates="r*", method="JK2", degrees_of_freedom=20)),
-        (half_sampled(PAIRS), BRR),
-        (half_sampled(PAIRS, 0.3), Survey("w", replicates="r*", method="fay", rho=0.3)),
-        (half_sampled(PAIRS, 0.5), Survey("w", replicates="r*", method="sdr")),
-        (half_sampled(PAIRS), Survey("w", replicates="r*", method="bootstrap")),
-        (half_sampled(PAIRS, 0.9), Survey("w", replicates=[f"r{n}" for n in range(1, 33)], scale=100 / 32)),
-        (jackknifed(DATA), Survey("w", replicates="R[0-9]+", scale=[2 / 3] * 60)),
-        (half_sampled(PAIRS).assign(w=PAIRS.w / 500), BRR),
+        ("one stratum", jackknifed(SAMPLES["one stratum"]), JACKKNIFE),
+        ("uneven", jackknifed(UNEVEN), JACKKNIFE),
+        ("pairs", paired_jackknife(PAIRS), Survey("w", replicates="r*", method="JK2", degrees_of_freedom=20)),
+        ("pairs", half_sampled(PAIRS), BRR),
+        ("pairs", half_sampled(PAIRS, 0.3), Survey("w", replicates="r*", method="fay", rho=0.3)),
+        ("pairs", half_sampled(PAIRS, 0.5), Survey("w", replicates="r*", method="sdr")),
+        ("pairs", half_sampled(PAIRS), Survey("w", replicates="r*", method="bootstrap")),
+        ("pairs", half_sampled(PAIRS, 0.9), Survey("w", replicates=[f"r{n}" for n in range(1, 33)], scale=100 / 32)),
+        ("triples", jackknifed(DATA), Survey("w", replicates="R[0-9]+", scale=[2 / 3] * 60)),
+        ("light pairs", half_sampled(PAIRS).assign(w=PAIRS.w / 500), BRR),
     ],
     ids=["jackknife", "stratified", "paired", "brr", "fay", "sdr", "bootstrap", "a scale", "scales", "rescaled"],
 )
-def test_replicates_give_the_variance_of_the_design_that_they_were_made_from(data, survey):
-    replicated, clustered = (polytomy.fit("y ~ x + sex", data, survey=own) for own in (survey, DESIGN))
-    assert widths(replicated.coefficients()) == pytest.approx(widths(clustered.coefficients()), rel=0.01)
-    assert widths(replicated.predict(by="g")) == pytest.approx(widths(clustered.predict(by="g")), rel=0.08)
-    tables = [polytomy.tabulate(data, "y", by="g", survey=own)[["lower", "upper"]] for own in (survey, DESIGN)]
-    assert tables[0].to_numpy() == pytest.approx(tables[1].to_numpy(), abs=1e-5)
+def test_replicates_give_the_variance_of_the_design_that_they_were_made_from(sample, data, survey):
+    replicated, (coefficients, predictions, shares) = (
+        polytomy.fit("y ~ x + sex", data, survey=survey),
+        by_design(sample),
+    )
+    assert widths(replicated.coefficients()) == pytest.approx(coefficients, rel=0.01)
+    assert widths(replicated.predict(by="g")) == pytest.approx(predictions, rel=0.08)
+    assert share_intervals(data, survey) == pytest.approx(shares, abs=1e-5)
     assert not replicated.notes
 
 
@@ -69,7 +90,8 @@ def test_a_subset_of_a_stratified_jackknife_keeps_its_scales():
 
 def test_replicates_work_with_a_dot_the_checks_and_a_saved_file(tmp_path):
     data = half_sampled(PAIRS)
-    fit = polytomy.fit("y ~ .", data.drop(columns=["s", "c"]), survey=BRR, cache=tmp_path / "fit.nc")
+    options = {"data": data.drop(columns=["s", "c"]), "draws": 1000, "cache": tmp_path / "fit.nc"}
+    fit = polytomy.fit("y ~ .", survey=BRR, **options)
     assert list(fit.test()["term"]) == ["x", "age", "g", "sex"]
     assert "32 replicate weights, 'r1' to 'r32' (brr); 20 degrees" in str(fit)
     loaded = polytomy.load(tmp_path / "fit.nc")
@@ -80,9 +102,7 @@ def test_replicates_work_with_a_dot_the_checks_and_a_saved_file(tmp_path):
     folds = loaded._fitted.sample.design.folds()
     assert (data.assign(fold=folds).groupby(["s", "c"])["fold"].nunique() == 1).all()
     other = Survey("w", replicates="r*", scale=4 / 32)
-    assert str(polytomy.fit("y ~ .", data.drop(columns=["s", "c"]), survey=other, cache=tmp_path / "fit.nc")) != str(
-        fit
-    )
+    assert str(polytomy.fit("y ~ .", survey=other, **options)) != str(fit)
 
 
 def test_a_method_that_the_weights_belie_is_noted():

@@ -164,9 +164,10 @@ def test_lone_clusters_are_conservative():
 
 def test_averages_use_the_weights_and_say_so():
     data = DATA.assign(w=np.exp(DATA.x))
-    fit = polytomy.fit("y ~ x + g", data, survey=Survey("w"))
-    assert fit.effects().mean() == pytest.approx(fit.effects(data=data, weights="w").mean())
-    assert "3,000 fitted observations, weighted by 'w'" in fit.effects().notes[-1]
+    fit = polytomy.fit("y ~ x + g", data, survey=Survey("w"), draws=1000)
+    effects = fit.effects()
+    assert effects.mean() == pytest.approx(fit.effects(data=data, weights="w").mean())
+    assert "3,000 fitted observations, weighted by 'w'" in effects.notes[-1]
     shares = data.groupby("y").w.sum() / data.w.sum()
     assert fit.tabulate()["share"].to_numpy() == pytest.approx(shares.to_numpy())
     assert fit.predict(by=[]).mean() == pytest.approx(shares.to_numpy(), abs=0.003)

@@ -57,7 +57,7 @@ def test_qualtrics(export, extra, kept):
     frame = read(path)
     assert frame["Q2"].tolist() == ANSWERS["Q2"].tolist()
     assert frame.attrs["titles"]["Q2"] == "How do you commute?"
-    fit = polytomy.fit("Q2 ~ 1", path)
+    fit = polytomy.fit("Q2 ~ 1", path, draws=1000)
     assert (fit.nobs, fit.categories, fit.titles) == (60, ["Bus", "Car", "On foot"], {"Q2": "How do you commute?"})
 
 
@@ -155,8 +155,8 @@ def test_a_placeholder_among_labels_stops(placeholder):
     data = DATA.assign(g=DATA.g.replace("u", placeholder))
     with pytest.raises(PolytomyError, match=r"placeholder.*missing=\{'g': \[\]\}"):
         polytomy.fit("y ~ g", data)
-    assert polytomy.fit("y ~ g", data, missing={"g": [placeholder]}).nobs == (DATA.g != "u").sum()
-    assert len(polytomy.fit("y ~ g", data, missing={"g": []}).predict(data)) == 180
+    assert polytomy.fit("y ~ g", data, missing={"g": [placeholder]}, draws=1000).nobs == (DATA.g != "u").sum()
+    assert len(polytomy.fit("y ~ g", data, missing={"g": []}, draws=1000).predict(data)) == 180
 
 
 def test_plus_and_minus_are_labels():
@@ -209,9 +209,10 @@ def test_a_transport_file_with_two_members_is_refused(tmp_path):
         read(path)
 
 
+@pytest.mark.usefixtures("rough_pictures")
 def test_titles_reach_tables_pictures_the_report_and_the_saved_file(export, tmp_path):
     rows = [list(ANSWERS), [*QUESTIONS[:3], "Your <b>age</b>", "Commute?"], IMPORT_IDS, *ANSWERS.to_numpy().tolist()]
-    polytomy.fit("Q2 ~ Q1", read(export(*rows))).save(tmp_path / "fit.nc")
+    polytomy.fit("Q2 ~ Q1", read(export(*rows)), draws=1000).save(tmp_path / "fit.nc")
     fit = polytomy.load(tmp_path / "fit.nc")
     assert "Q1: Your <b>age</b>" in str(fit)
     assert "probability of “Commute?”" in str(fit.effects())
