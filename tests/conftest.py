@@ -14,7 +14,7 @@ def pytest_collection_finish():
 
 @pytest.fixture
 def rough_pictures(monkeypatch):
-    """Pictures are still drawn, but small and without their layout, and a report's average over less."""
+    """Pictures are still drawn, but small and with no layout. A report averages over fewer rows and draws."""
     from polytomy.display import report
     from polytomy.display.plots.figure import Picture
 

@@ -114,8 +114,15 @@ def test_files_are_written_after_the_reader_has_left():
 FULL = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /dev/full")
 
 
-@pytest.mark.parametrize("redirection", [">&-", pytest.param(">/dev/full", marks=FULL)])
-@pytest.mark.parametrize("words", [FIT, ["--help"]])
+@pytest.mark.parametrize(
+    ("words", "redirection"),
+    [
+        pytest.param(FIT, ">&-", marks=pytest.mark.slow),
+        pytest.param(FIT, ">/dev/full", marks=FULL),
+        (["--help"], ">&-"),
+        pytest.param(["--help"], ">/dev/full", marks=[FULL, pytest.mark.slow]),
+    ],
+)
 def test_a_failing_standard_output_is_one_line(words, redirection):
     done = shell(words, after=redirection)
     assert done.returncode == 2

@@ -1,6 +1,7 @@
 """Each answer is summarised on its own terms, and never describes rows that could not exist."""
 
 import re
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy.special import expit
 
 import polytomy
 from polytomy import PolytomyError
+from polytomy.display.report import _SECTIONS
 
 DATA = survey_frame(1000)
 
@@ -19,7 +21,9 @@ def contrasts(estimates):
 
 
 def report(fit, folder):
-    fit.report(folder / "report.html")
+    """The text of the sections about predictors."""
+    with patch("polytomy.display.report._SECTIONS", {own: _SECTIONS[own] for own in ("Effects", "Probabilities")}):
+        fit.report(folder / "report.html")
     return re.sub(r'src="[^"]*"', "", (folder / "report.html").read_text())
 
 

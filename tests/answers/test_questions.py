@@ -160,14 +160,14 @@ def test_columns_named_like_results_gain_an_underscore():
 
 
 def test_memory_does_not_grow_with_draws_times_rows():
-    data = survey_frame(15_000)
+    data = survey_frame(17_000)  # enough for single precision
     fit = polytomy.fit("y ~ x + g", data)
     tracemalloc.start()
     answers = fit.effects(), fit.predict().mean(), str(fit.predict()), fit.loo()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert len(answers[1]) == 45_000
-    assert peak < 15_000 * 4000 * 4 / 2
+    assert len(answers[1]) == 51_000
+    assert peak < 17_000 * 4000 * 4 / 2
 
 
 def test_tabulate_keeps_missing_values_apart():

@@ -1,4 +1,4 @@
-from itertools import accumulate, combinations
+from itertools import combinations
 
 import numpy as np
 import pytest
@@ -70,7 +70,7 @@ def test_simulated_trees_are_recovered():
 
 
 def test_many_categories_are_searched_heuristically():
-    assert 2 in accumulate(int(recovered(8, seed)[0]) for seed in range(3))  # two of three
+    assert sum(recovered(8, seed)[0] for seed in range(3)) >= 2
     table = polytomy.search_trees("y ~ x", survey_frame(categories=8))
     assert "heuristic" in table.attrs["notes"][-1]
     assert table["probability"].isna().all() and 0 < table["at_most"].sum() <= 1 + 1e-9

@@ -143,7 +143,9 @@ def test_a_survey_design_gives_the_sandwich():
     assert np.allclose(bread @ scores.sum(), 0, atol=0.15 * table["sd"].min())
     errors = np.sqrt(np.diag(bread @ (100 * scores.cov()) @ bread))
     assert table["sd"].to_numpy() == pytest.approx(errors, rel=0.05)
-    assert len(fit.effects("cost", scale="elasticity")) == 16 and fit.test()["p"].max() < 1e-3
+    assert fit.test()["p"].max() < 1e-3
+    small = fitted("0 + cost + time", survey=Survey("w", clusters="person"))
+    assert len(small.effects("cost", scale="elasticity")) == 16
 
 
 def test_imputed_copies_are_pooled_whether_listed_or_stacked():

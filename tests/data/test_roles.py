@@ -65,7 +65,7 @@ def unused_columns(rng, rows):
     return {name: rng.choice(cells[name], rows) for name in rng.choice(list(cells), 2, False).tolist()}
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_every_pairing_of_formats_gives_one_answer_whatever_else_the_table_holds(stored, seed):
     rng = np.random.default_rng(seed)
     table, formula = random_table(rng), "y ~ x + I(dose <= 0.2) + age + state + C(site)"

@@ -9,13 +9,12 @@ import polytomy
 from polytomy import Node, PolytomyError
 
 DATA = ordered_frame(200).assign(y=lambda data: data.y.mask(data.index % 7 == 0, "$Unsure$"))
+TREE = ["$Unsure$", Node(SCALE, ordered=True)]
 
 
 @pytest.fixture(scope="module")
 def fit():
-    return polytomy.fit(
-        "y ~ x + each(sex) + g + (1 | c)", DATA, tree=["$Unsure$", Node(SCALE, ordered=True)], draws=1000
-    )
+    return polytomy.fit("y ~ x + each(sex) + g + (1 | c)", DATA, tree=TREE, draws=1000)
 
 
 @pytest.mark.parametrize("points", [2, 5, 11, 40])
@@ -54,7 +53,8 @@ def test_only_probabilities_stack(fit):
 
 
 @pytest.mark.usefixtures("rough_pictures")
-def test_every_picture_and_the_report_take_a_scale(fit, tmp_path):
+def test_every_picture_and_the_report_take_a_scale(tmp_path):
+    fit = polytomy.fit("y ~ x + each(sex) + (1 | g)", DATA[:100], tree=TREE, draws=1000)
     plot = fit.plot
     figures = [plot.shares(), plot.shares(by="g"), plot.curves("x"), plot.posterior(), plot.trace(), plot.calibration()]
     figures += [plot.groups(), fit.coefficients(scale="odds").plot(), fit.crossover("x", ("Poor", "Great")).plot()]

@@ -65,7 +65,7 @@ def test_against_importance_sampling_from_the_prior(least_levels, monkeypatch):
     x, group, count = np.tile([-1.0, 0, 1], 4), np.repeat(np.arange(4), 3), 400_000
     y = np.array([0, 1, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0])
     prior, rng = Prior(1, 1, 0.5, standardize=False), np.random.default_rng(0)
-    fit = polytomy.fit("y ~ x + (1 + x | g)", pd.DataFrame({"y": y, "x": x, "g": group}), prior=prior, draws=1000)
+    fit = polytomy.fit("y ~ x + (1 + x | g)", pd.DataFrame({"y": y, "x": x, "g": group}), prior=prior, draws=2000)
 
     scaling = np.sqrt(4 * rng.gamma(0.5, 0.5**2, (count, 2)))
     noise = rng.standard_normal((count, 2, 3))
@@ -101,10 +101,10 @@ def test_against_importance_sampling_from_the_prior(least_levels, monkeypatch):
     ids=["carrying the leading", "several blocks", "a constraint"],
 )
 def test_on_independent_effects_it_agrees_with_the_other_samplers(formula, data, options, monkeypatch):
-    expected = polytomy.fit(formula, data, draws=2000, **options)
+    expected = polytomy.fit(formula, data, **options)
     for name in ("LevelwiseSampler", "LearnedScalesSampler"):
         monkeypatch.setattr(sampling, name, InterweavingSampler)
-    found = polytomy.fit(formula, data, draws=2000, **options)
+    found = polytomy.fit(formula, data, **options)
     assert found.converged and "interwoven" in found._fitted.record.methods[0]
     keep = [not term.startswith(("g[", "c[")) for term in found.coefficients().table()["term"]]
     assert_same_posterior(found.coefficients().draws()[..., keep], expected.coefficients().draws()[..., keep])

@@ -129,10 +129,14 @@ def test_the_host_never_waits_within_a_run_and_sums_are_wide(monkeypatch):
     (target,) = run._targets(model, Partitions(sample), "cuda")
     assert max(len(block.totals) for block in target.likelihood.store.blocks) <= 1 << 16
     position = np.random.default_rng(0).normal(0, 0.3, (2, target.size))
-    monkeypatch.setattr(Design, "precision", lambda self, squares: np.float64)
-    (exact,) = run._targets(model, Partitions(sample), "cpu")
+    with monkeypatch.context() as patch:
+        patch.setattr(Design, "precision", lambda self, squares: np.float64)
+        (exact,) = run._targets(model, Partitions(sample), "cpu")
     assert target.likelihood(position)[0] == pytest.approx(exact.likelihood(position)[0], abs=0.03)
 
+    monkeypatch.setattr("polytomy.engine.blocks._GPU_ROWS", 500)  # so that few rows make several blocks
+    model, sample = learned("y ~ x", survey_frame(2000))
+    (target,) = run._targets(model, Partitions(sample), "cuda")
     sampler = FixedScalesSampler(target, np.random.default_rng(0), lambda amount: None)
     sampler.begin(4)
     sampler._start_hamiltonian()

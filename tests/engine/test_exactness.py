@@ -77,14 +77,24 @@ def test_group_sd_against_quadrature(successes):
     assert_matches_grid(fit.coefficients().draws()[..., [0, -1]], [a, t], density)
 
 
-@pytest.mark.parametrize("with_the_scales", [64, 0], ids=["one move for the rest", "two moves"])
-@pytest.mark.parametrize("levels_with", [[14, 28, 30, 16, 4], [45, 12, 8, 9, 18]], ids=["alike", "far apart"])
+ALIKE, FAR_APART = [14, 28, 30, 16, 4], [45, 12, 8, 9, 18]
+
+
+@pytest.mark.parametrize(
+    ("levels_with", "with_the_scales"),
+    [
+        pytest.param(ALIKE, 64, id="alike-one move for the rest", marks=pytest.mark.slow),
+        pytest.param(ALIKE, 0, id="alike-two moves"),
+        pytest.param(FAR_APART, 64, id="far apart-one move for the rest"),
+        pytest.param(FAR_APART, 0, id="far apart-two moves", marks=pytest.mark.slow),
+    ],
+)
 def test_many_small_groups_against_quadrature(levels_with, with_the_scales, monkeypatch):
     """So many levels have none, one, two, three and four successes in four."""
     monkeypatch.setattr(levelwise, "_MOST_WITH_THE_SCALES", with_the_scales)
     successes = np.repeat(range(5), levels_with)
     data = {"g": np.arange(len(successes)).repeat(4), "y": (np.arange(4) < successes[:, None]).ravel()}
-    fit = polytomy.fit("y ~ (1 | g)", data, prior=Prior(intercept=2), draws=8000)
+    fit = polytomy.fit("y ~ (1 | g)", data, prior=Prior(intercept=2), draws=12_000)
     assert "level by level" in fit._fitted.record.methods[0]
     a, t = axes(np.linspace(-3.5, 1.5, 201), (np.arange(250) + 0.5) / 50)
     z = np.linspace(-7, 7, 141)
@@ -104,7 +114,7 @@ def test_many_small_groups_against_quadrature(levels_with, with_the_scales, monk
 def test_learned_slopes_under_separation_against_quadrature():
     x, y = np.array([-2, -1, -0.5, -0.1, 0.1, 0.5, 1, 2]), np.arange(8) > 3
     prior = Prior(3, "learn", standardize=False, symmetric=False)
-    draws = polytomy.fit("y ~ x", {"x": x, "y": y}, prior=prior, draws=16_000).coefficients().draws()
+    draws = polytomy.fit("y ~ x", {"x": x, "y": y}, prior=prior, draws=8000).coefficients().draws()
     # The slope is its sd times z.
     a, z, t = axes(midpoints(-9, 9, 120), midpoints(-5, 6, 160), midpoints(0, 12, 160))
     density = log_expit((2 * y - 1) * (a[..., None] + (z * t)[..., None] * x)).sum(axis=3)

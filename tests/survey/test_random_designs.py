@@ -49,6 +49,9 @@ def check_case(seed):
         assert fit.test()["p"].dropna().between(0, 1).all()
 
 
-@pytest.mark.parametrize("seed", range(24))
+REPEATS = (20, 22, 23)  # dear cases with the term and the tree of case 13 or 16
+
+
+@pytest.mark.parametrize("seed", [pytest.param(own, marks=[pytest.mark.slow] * (own in REPEATS)) for own in range(24)])
 def test_every_answer_is_sound(seed):
     check_case(seed)

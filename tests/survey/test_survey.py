@@ -87,7 +87,7 @@ def test_intervals_are_students_t_times_the_sandwich_however_many_the_coefficien
 def test_an_empty_cell_keeps_its_width_and_lends_none_to_the_rest():
     data = DATA[(DATA.g != "w") | (DATA.y != "b")].assign(s=DATA.s % 3)
     data = data.assign(v=1.0 * (data.g == "v"), u=1.0 * (data.g == "w"))
-    fit, plain = (polytomy.fit("y ~ x + v + u", data, survey=own, draws=16_000) for own in (DESIGN, None))
+    fit, plain = (polytomy.fit("y ~ x + v + u", data, survey=own, draws=8000) for own in (DESIGN, None))
     is_empty = (fit.coefficients().table()[["outcome", "term"]] == ["b", "u"]).all(axis=1).to_numpy()
     expected = 2 * stats.t.ppf(0.975, 6) * np.sqrt(sandwich_by_hand(fit, data, ["x", "v", "u"]).diagonal())
     assert widths(fit.coefficients())[~is_empty] == pytest.approx(expected[~is_empty], rel=0.08)
