@@ -14,8 +14,9 @@ def pytest_collection_finish():
 
 @pytest.fixture
 def rough_pictures(monkeypatch):
-    """Pictures are still drawn, but small and with no layout. A report averages over fewer rows and draws."""
+    """Pictures are still drawn, but small and with no layout, fewer points on a curve, and less work for a report."""
     from polytomy.display import report
+    from polytomy.display.plots import curves
     from polytomy.display.plots.figure import Picture
 
     png = Picture.png
@@ -25,6 +26,7 @@ def rough_pictures(monkeypatch):
         return png(figure, 30)
 
     monkeypatch.setattr(Picture, "png", rough)
+    monkeypatch.setattr(curves, "_POINTS", 13)
     monkeypatch.setattr(report, "_WORK", 1e7)
 
 

@@ -161,9 +161,10 @@ def check_case(seed):
     return True
 
 
-def test_random_models():
-    """About 72% of cases have no fault. Of 70, that is 50, and 31 is five standard errors fewer."""
-    assert sum(check_case(seed) for seed in range(70)) > 31
+@pytest.mark.parametrize(("count", "too_few"), [(35, 15), pytest.param(70, 31, marks=pytest.mark.slow)])
+def test_random_models(count, too_few):
+    """About 72% of cases have no fault. Of 70, that is 50, and 31 is five standard errors fewer. CI runs half."""
+    assert sum(check_case(seed) for seed in range(count)) > too_few
 
 
 def with_options(rng, tree, terms):
@@ -174,7 +175,7 @@ def with_options(rng, tree, terms):
     return polytomy.Node([with_options(rng, own, terms) for own in tree], rng.random() < 0.7, without)
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [pytest.param(own, marks=[pytest.mark.slow] * (own >= 20)) for own in range(40)])
 def test_random_scales(seed):
     """Whatever fits as a softmax fits with scales, each() and without, and gives probabilities on any rows."""
     rng = np.random.default_rng([seed, 1])

@@ -125,11 +125,15 @@ def test_compare_ranks_and_refuses_other_rows():
             polytomy.compare(fits | {"other": polytomy.fit("y ~ x", other, draws=1000)})
 
 
-def best_mixture(densities, counts, steps=200):
-    """The weights on a grid that give the highest log score, for densities (model, row)."""
-    grid = np.array([own for own in product(range(steps + 1), repeat=len(densities) - 1) if sum(own) <= steps])
-    grid = np.column_stack([grid, steps - grid.sum(axis=1)]) / steps
-    return grid[np.argmax([np.log(weights @ densities) @ counts for weights in grid])]
+def best_mixture(densities, counts):
+    """The weights on a grid that give the highest log score, for densities (model, row). The score is concave."""
+    best = 0
+    for steps, reach in [(20, 1), (200, 0.1)]:
+        grid = np.array([own for own in product(range(steps + 1), repeat=len(densities) - 1) if sum(own) <= steps])
+        grid = np.column_stack([grid, steps - grid.sum(axis=1)]) / steps
+        grid = grid[abs(grid - best).max(axis=1) <= reach]
+        best = grid[np.argmax([np.log(weights @ densities) @ counts for weights in grid])]
+    return best
 
 
 @pytest.mark.parametrize("counted", [False, True])

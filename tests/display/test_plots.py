@@ -173,7 +173,7 @@ PICTURES = {
 
 @pytest.fixture(scope="module")
 def awkward():
-    data = simulate(AWKWARD)
+    data = simulate(AWKWARD, 200)
     return polytomy.fit("y ~ x + z + g", data.assign(g=data["g"].map({"f": r"$\bad$", "m": "_m"})), draws=1000)
 
 
