@@ -1,13 +1,15 @@
 """Predicted against observed shares: along each predictor, and along the predictions themselves."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
-from polytomy.answers.averaging import Averager
-from polytomy.answers.population import Population
+from polytomy.answers.source import BLOCK_ELEMENTS
 from polytomy.checks.observations import Observations
-from polytomy.data.table import Column, Labels, Table
+from polytomy.data.table import Column, Labels
 from polytomy.fitting.result import Fitted
+from polytomy.parallel import parallel_map, spans
 from polytomy.posterior.posterior import Posterior
 from polytomy.rows.counting import crosstab
 from polytomy.rows.sample import Sample
@@ -18,6 +20,7 @@ _BINS = 10
 _MOST_LEVELS = 60
 _MOST_VARIABLES = 30
 _DRAWS = 500
+_RUNS = 8  # of tiles, for the threads
 
 
 def checked_rows(fitted: Fitted) -> Sample:
@@ -71,8 +74,11 @@ def shares(fitted: Fitted, sample: Sample) -> pd.DataFrame:
     for name in list(fitted.model.variables)[:_MOST_VARIABLES]:
         if len(fitted.model.variables[name].levels or ()) <= _MOST_LEVELS and not fitted.model.varies_by_option(name):
             binnings[name] = _binned(sample.table[name], sample.weights)
-    rng = np.random.default_rng(fitted.posterior.seed)
-    tables = [_shares(thinned, sample, bins, fitted.record.design_effect, rng) for bins in binnings.values()]
+    outcomes, rng = fitted.model.outcomes(sample.table), np.random.default_rng(fitted.posterior.seed)
+    tables = []
+    for bins, expected in zip(binnings.values(), _expected(thinned, sample.by_copy()[0], list(binnings.values()))):
+        counts = crosstab(bins.codes, outcomes, sample.weights, expected.shape[:2])
+        tables.append(_shares(fitted, bins.levels, counts, expected, rng))
     return pd.concat(tables, keys=list(binnings), names=["variable", None]).reset_index(0).reset_index(drop=True)
 
 
@@ -84,24 +90,41 @@ def _binned(column: Column, weights: np.ndarray) -> Labels:
     return Labels(bins, tuple(f"{low:.6g}" if low == high else f"{low:.6g} to {high:.6g}" for low, high in ranges))
 
 
+def _expected(posterior: Posterior, sample: Sample, binnings: list[Labels]) -> list[np.ndarray]:
+    """For each binning, the counts (bins, categories, draws) that the model expects. One pass serves all."""
+    from scipy import sparse
+
+    observations, size = Observations.of(posterior, sample), len(posterior.model.categories)
+    rows, weights = np.arange(len(observations)), observations.weights
+    parts = [
+        sparse.csc_array((weights, (bins.codes[observations.first], rows)), (len(bins.levels), len(rows)))
+        for bins in binnings
+    ]
+    summing, tiles = sparse.vstack(parts, "csc"), spans(len(rows), BLOCK_ELEMENTS // (posterior.count * size))
+
+    def total(run: slice) -> np.ndarray:
+        found = np.zeros((summing.shape[0], size * posterior.count))
+        for span in tiles[run]:
+            found += summing[:, span] @ observations.predictor.by_row(span).reshape(-1, found.shape[1])
+        return found.reshape(len(found), size, -1)
+
+    expected = np.sum(parallel_map(total, spans(len(tiles), -(-len(tiles) // _RUNS))), axis=0)
+    return np.split(expected, np.cumsum([part.shape[0] for part in parts[:-1]], dtype=int))
+
+
 def _shares(
-    posterior: Posterior, sample: Sample, bins: Labels, design_effect: float, rng: np.random.Generator
+    fitted: Fitted, levels: Sequence[str], counts: np.ndarray, expected: np.ndarray, rng: np.random.Generator
 ) -> pd.DataFrame:
-    model, size = posterior.model, len(posterior.model.categories)
-    everyone = np.ones(len(sample.table), bool)
-    table = sample.table.assign({model.outcome: bins})  # the one name that no predictor can have
-    population = Population(table, sample.weights, everyone, Table({}, np.arange(1)), by=[model.outcome])
-    averager = Averager.of(population, model)
-    predicted = averager.probabilities(averager.predictor(posterior), slice(0, len(averager)))
-    held, place = np.unique(bins.codes, return_inverse=True)
-    counts = crosstab(place, model.outcomes(sample.table), sample.weights, (len(held), size))
-    trials = np.maximum(averager.totals / design_effect, 1).round().astype(np.int64)[:, None, None]
+    model, size, held = fitted.model, len(fitted.model.categories), np.flatnonzero(counts.any(axis=1))
+    counts, totals = counts[held], counts[held].sum(axis=1)
+    predicted = expected[held] / totals[:, None, None]
+    trials = np.maximum(totals / fitted.record.design_effect, 1).round().astype(np.int64)[:, None, None]
     lower, upper = np.quantile(rng.binomial(trials, predicted.clip(0, 1)) / trials, [0.025, 0.975], axis=2)
     columns = {
-        "bin": np.repeat([bins.levels[code] for code in held], size),
+        "bin": np.repeat([levels[code] for code in held], size),
         "outcome": list(model.categories) * len(held),
-        "count": np.repeat(averager.totals, size),
-        "observed": (counts / averager.totals[:, None]).ravel(),
+        "count": np.repeat(totals, size),
+        "observed": (counts / totals[:, None]).ravel(),
         "predicted": predicted.mean(axis=2).ravel(),
         "lower": lower.ravel(),
         "upper": upper.ravel(),
