@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from helpers import SCALE, grouped_frame, ordered_frame, survey_frame
+from helpers import SCALE, choose, grouped_frame, ordered_frame, survey_frame
 
 import polytomy
 from polytomy import Node, Survey
@@ -16,6 +16,8 @@ ROWS, DRAWS = 20_000, 1000
 DATA = survey_frame(ROWS).assign(w=np.random.default_rng(0).lognormal(0, 1, ROWS))
 DATA["rare"] = 1.0 * DATA.index.isin(DATA.index[DATA.y != "b"][:12])
 DATA["g"] = DATA.g.where(DATA.index % 700 > 0, "few")
+STEEP = DATA.assign(y=choose(np.random.default_rng(1), DATA.x.to_numpy()[:, None] * [0, 20, 40] - [0, -10, 0]))
+FIRM = DATA.assign(y=choose(np.random.default_rng(1), DATA.x.to_numpy()[:, None] * [0, 0.9, 1.8]))
 
 
 @cache
@@ -26,6 +28,8 @@ def fitted(name):
         "tree": ("y ~ x + age + sex", DATA, {"tree": ["a", Node(["b", "c"], without="age")]}),
         "scale": ("y ~ x + age + each(sex)", ordered_frame(ROWS), {"ordered": SCALE}),
         "survey": ("y ~ x + age", DATA, {"survey": Survey("w")}),
+        "steep": ("y ~ x + age", STEEP, {}),
+        "firm": ("y ~ x + age", FIRM, {}),
         "groups": ("y ~ x + (1 | g)", grouped_frame(ROWS, 8, 0.5), {}),
     }[name]
     return polytomy.fit(formula, data, draws=DRAWS, **options)
@@ -45,6 +49,15 @@ QUESTIONS = {
     "a tiny step": ("linear", lambda fit: fit.effects({"x": "+0.00001"})),
     "a close pair": ("linear", lambda fit: fit.effects({"x": (0, 0.00001)})),
     "a close grid": ("linear", lambda fit: fit.predict(at={"age": [50, 50.0002]}).contrast("age")),
+    "a steep slope": ("steep", lambda fit: fit.effects()),
+    "a steep step": ("steep", lambda fit: fit.effects({"x": "+0.01"})),
+    "a steep grid": ("steep", lambda fit: fit.predict(at={"x": [0.5, 0.501]}).contrast("x")),
+    "steep scenarios": (
+        "steep",
+        lambda fit: fit.predict(STEEP.assign(x=STEEP.x + 0.002), by=[]) - fit.predict(STEEP, by=[]),
+    ),
+    "a firm slope": ("firm", lambda fit: fit.effects()),
+    "a firm step": ("firm", lambda fit: fit.effects({"x": "+0.01"})),
     "a tree": ("tree", lambda fit: fit.effects()),
     "a scale": ("scale", lambda fit: fit.effects()),
     "a crossover": ("scale", lambda fit: fit.crossover("age", ("Poor", "Great"))),
@@ -64,7 +77,7 @@ def test_the_added_error_is_under_monte_carlo_error(name, monkeypatch):
 
     monkeypatch.setattr(Predictor, "_log_odds", counted)
     monkeypatch.setattr(averaging, "WORTH_SAMPLING", np.inf)
-    monkeypatch.setattr(predictor, "_WORTH_FLOAT32", np.inf if model == "linear" else 0)
+    monkeypatch.setattr(predictor, "_WORTH_FLOAT32", np.inf if model in ("linear", "firm", "steep") else 0)
     exact, work = ask(fit).draws(), sum(met)
     met.clear()
     monkeypatch.setattr(averaging, "WORTH_SAMPLING", 0)
@@ -74,8 +87,8 @@ def test_the_added_error_is_under_monte_carlo_error(name, monkeypatch):
         exact, quick = np.log(exact), np.log(quick)
     errors = np.sqrt(((quick - exact) ** 2).mean(axis=(0, 1))) / exact.std(axis=(0, 1))
     assert errors.max() < 1 / np.sqrt(DRAWS)
-    # Set to one, that indicator leaves every row so uncertain that no sample of so few would do.
-    assert sum(met) == work if name in ("a rare indicator", "its risk ratio") else sum(met) < 0.7 * work
+    # On these the posterior is so far from linear that only most of the rows will do.
+    assert sum(met) < 0.7 * work or any(word in name for word in ("rare", "risk", "steep"))
 
 
 def test_tiny_shares_stay_positive_and_all_add_up(monkeypatch):

@@ -1,6 +1,6 @@
 """Sums over many rows to the first order in the coefficients, and how much each row strays from that."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -43,17 +43,16 @@ class LogOdds:
     def take(self, rows: slice | np.ndarray) -> LogOdds:
         return replace(self, designs=tuple(own.take(rows) for own in self.designs))
 
-    def strays(self, function: RowFunction, weights: np.ndarray, dtype: type) -> np.ndarray:
-        """(rows,): how far each row's weighted term bends away from a line, in sds of the sum, at its worst output."""
-        bends, sums, probes = [], 0.0, [own.probes.astype(dtype) for own in self.coefficients]
+    def moved(self, distances: np.ndarray, slopes: np.ndarray) -> LogOdds:
+        """By distances (terms, rows) along slopes (terms, logits, draws)."""
+        moving = DesignRows(distances, self.designs[0].slots[:0], self.designs[0].values[:0])
+        return LogOdds((*self.designs, moving), (*self.coefficients, Spread.of(slopes)))
+
+    def at_probes(self, function: RowFunction, dtype: type) -> Iterator[tuple[slice, np.ndarray]]:
+        """Some rows, and the function's values (outputs, points, rows) on them."""
+        probes = [own.probes.astype(dtype) for own in self.coefficients]
         for span, parts in self._tiles((1 + 2 * _PROBES) * (self._logits + 1), dtype):
-            values = function(self._at(probes, parts))
-            values[:, 1:] -= values[:, :1]
-            sums = sums + (values[:, 1:] @ weights[span].astype(values.dtype)).astype(float)
-            even = values[:, 1 : 1 + _PROBES] + values[:, 1 + _PROBES :]
-            bends.append(np.einsum("opr,opr->or", even, even))
-        variances = np.maximum(np.var(sums, axis=1), 1e-30)
-        return weights * np.sqrt((np.hstack(bends) / variances[:, None]).max(axis=0) / (4 * _PROBES))
+            yield span, function(self._at(probes, parts))
 
     def linear_sum(self, function: RowFunction, weights: np.ndarray, outputs: int) -> tuple[np.ndarray, np.ndarray]:
         """The weighted sum at the mean (outputs, 1), and each draw's first-order change in it (outputs, draws)."""
@@ -88,3 +87,20 @@ class LogOdds:
         for own in others:
             first += own
         return first
+
+
+def strays(function: RowFunction, sides: Sequence[LogOdds], weights: np.ndarray, dtype: type) -> np.ndarray:
+    """(outputs, rows): the mean square by which each row's weighted term leaves a line, over the sum's variance.
+
+    The outputs are the function's on the first side, and then its change to any second one.
+    """
+    bends, sums = [], 0.0
+    for (span, values), *others in zip(*(own.at_probes(function, dtype) for own in sides)):
+        if others:
+            values = np.concatenate([values, others[0][1] - values])
+        values[:, 1:] -= values[:, :1]
+        sums = sums + (values[:, 1:] @ weights[span].astype(values.dtype)).astype(float)
+        even = values[:, 1 : 1 + _PROBES] + values[:, 1 + _PROBES :]
+        bends.append(np.einsum("opr,opr->or", even, even))
+    variances = np.maximum(np.var(sums, axis=1), 1e-60)
+    return np.hstack(bends) * weights**2 / (4 * _PROBES * variances[:, None])

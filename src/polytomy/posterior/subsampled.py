@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from polytomy.engine.design_rows import DesignRows
-from polytomy.posterior.linearised import LogOdds, RowFunction, Spread
+from polytomy.posterior.linearised import LogOdds, RowFunction, Spread, strays
 from polytomy.posterior.predictor import Move, Predictor, along_paths, runs
 
 TOLERANCE = 0.008  # the sd of a draw's added error, in posterior sds: half the Monte Carlo error of 4,000 draws
@@ -20,6 +20,9 @@ LEAST_ROWS = 2000  # of a cell
 _LEAST_SAMPLED = 64  # rows, by weight alone
 _MOST_SAMPLED = 0.6  # of the rows, past which all are as cheap
 _ROUNDS_EVENLY = 0.15  # of the rows, past which single precision may serve
+_ROOM = 4  # times as precise, as steep scenarios weigh the rows differently however close they are
+_NEWTON_STEPS = 5
+_STEEP, _NUDGE = 2.0, 0.05  # in log odds: for an sd of a column, and for a small step
 _TINY = 0.25  # a draw's probability, over that at the mean
 
 # From some rows and their weights, to (cells, outputs, draws) or (cells, questions, outputs, draws).
@@ -51,7 +54,7 @@ class Subsampled(Predictor):
             return predictor.shifted_sums(rows.take(chosen), cells[chosen], own, shifts)
 
         ones = np.ones((1, len(rows)))
-        settings = [[(1, self._shifted(rows, ones, own[None]))] for own in shifts]
+        settings = [[(1, self._log_odds_of(rows).moved(ones, own[None]))] for own in shifts]
         return self._estimate(exact, self._probabilities, settings, cells, weights, positive=True)
 
     def differences(self, above: DesignRows, below: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -77,7 +80,7 @@ class Subsampled(Predictor):
             unsigned = Move(move.distances[:, chosen], move.slopes, np.ones(len(chosen)))
             return predictor.moved(rows.take(chosen), cells[chosen], own, [unsigned])[:, 0]
 
-        sides = [(1, self._shifted(rows, move.distances, move.slopes)), (-1, self._log_odds_of(rows))]
+        sides = [(1, self._log_odds_of(rows).moved(move.distances, move.slopes)), (-1, self._log_odds_of(rows))]
         return self._estimate(exact, self._probabilities, [sides], cells, weights * move.signs)
 
     def _estimate(
@@ -91,18 +94,10 @@ class Subsampled(Predictor):
     ) -> np.ndarray:
         """`exact` and the sum of `function` over each question's sides must agree. One sample serves all."""
         inflations, sampled = np.ones(len(cells)), []
-        # A lone question may be set against another call's, and rounding must not give the two different samples.
-        dtype = self._whole.dtype if questions[1:] else np.float64
         for run in (run for run in runs(cells) if run.stop - run.start >= LEAST_ROWS):
-            chances = np.zeros(run.stop - run.start)
-            for sides in questions:
-                chances = np.maximum(
-                    chances, self._chances([own.take(run) for _, own in sides], abs(weights[run]), dtype)
-                )
-                if chances.mean() >= _MOST_SAMPLED:
-                    break
-            else:
-                inflations[run] = (np.random.default_rng(0).random(len(chances)) < chances) / chances
+            parts = [[own.take(run) for _, own in sides] for sides in questions]
+            if (chances := self._chances(parts, weights[run])) is not None:
+                inflations[run] = _inflations(chances)
                 sampled.append(run)
         chosen = np.flatnonzero(inflations)
         predictor = self._whole if len(chosen) > _ROUNDS_EVENLY * len(cells) else self._double
@@ -121,11 +116,30 @@ class Subsampled(Predictor):
                 own[...] = estimate
         return found
 
-    def _chances(self, sides: Sequence[LogOdds], weights: np.ndarray, dtype: type) -> np.ndarray:
-        """With chances in proportion to the strays, the error's variance is their sum squared over the rows taken."""
-        strays = np.max([own.strays(self._probabilities, weights, dtype) for own in sides], axis=0)
-        chances = strays * (strays.sum() / TOLERANCE**2) + weights * (_LEAST_SAMPLED / weights.sum())
-        return np.fmin(chances, 1).clip(np.finfo(float).tiny)
+    def _chances(self, questions: list[list[LogOdds]], weights: np.ndarray) -> np.ndarray | None:
+        """Each row's, or None if all the rows are as cheap."""
+        # A lone question may be set against another call's, and rounding must not give the two different samples.
+        dtype, room = (self._whole.dtype, 1) if questions[1:] else (np.float64, _ROOM)
+        judged = [([own], dtype, 1) for sides in questions for own in sides]
+        if nudged := self._nudged(first := questions[0][0]):
+            judged[0] = [first, nudged], np.float64, room
+        chances = np.zeros(len(weights))
+        for sides, dtype, room in judged:
+            squares = strays(self._probabilities, sides, weights, dtype) * (room / TOLERANCE) ** 2
+            chances = np.maximum(chances, _enough(squares, abs(weights)))
+            if chances.mean() >= _MOST_SAMPLED:
+                return None
+        return chances
+
+    def _nudged(self, log_odds: LogOdds) -> LogOdds | None:
+        """Along the steepest column, if any is steep. A step along it is far surer than any row's part in that step."""
+        rows = log_odds.designs[0]
+        sds = rows.dense[:, :: max(len(rows) // LEAST_ROWS, 1)].std(axis=1)
+        sizes = abs(self._spread.mean[: len(sds)]).max(axis=1)
+        if (sizes * sds).max(initial=0) < _STEEP:
+            return None
+        steepest = (sizes * sds).argmax()
+        return log_odds.moved(np.full((1, len(rows)), _NUDGE / sizes[steepest]), self.coefficients[steepest, None])
 
     def _probabilities(self, logits: np.ndarray) -> np.ndarray:
         return along_paths(self.model.tree, logits)[0]
@@ -144,11 +158,6 @@ class Subsampled(Predictor):
     def _log_odds_of(self, rows: DesignRows) -> LogOdds:
         return LogOdds((rows,), (self._spread,))
 
-    def _shifted(self, rows: DesignRows, distances: np.ndarray, slopes: np.ndarray) -> LogOdds:
-        """As in a `Move`."""
-        moving = DesignRows(distances, rows.slots[:0], rows.values[:0])
-        return LogOdds((rows, moving), (self._spread, Spread.of(slopes)))
-
     @cached_property
     def _whole(self) -> Predictor:
         return Predictor(self.posterior, self.work, self.new_levels) if self.work else self._double
@@ -160,6 +169,29 @@ class Subsampled(Predictor):
     @cached_property
     def _spread(self) -> Spread:
         return Spread.of(self.coefficients)
+
+
+def _enough(squares: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """Chances in proportion to each row's worst stray, and so high that no output's error has a variance above one.
+
+    A row adds `square * (1 / chance - 1)` to that, from squares (outputs, rows). Newton's method finds the rate.
+    """
+    worst, rate = np.sqrt(squares.max(axis=0)) + np.finfo(float).tiny, 0.0
+    for _ in range(_NEWTON_STEPS):
+        is_sampled = rate * worst < 1
+        rate = max(rate, (squares @ (is_sampled / worst) / (1 + squares @ is_sampled)).max())
+    chances = rate * worst + weights * (_LEAST_SAMPLED / weights.sum())
+    return np.fmin(chances, 1).clip(np.finfo(float).tiny)
+
+
+def _inflations(chances: np.ndarray) -> np.ndarray:
+    """Each has a mean of one, and most are zero.
+
+    A row fades in as its chance grows. Were it to jump in, close scenarios would differ by its whole error.
+    """
+    fade = np.minimum(chances, 1 - chances).clip(np.finfo(float).tiny)
+    lottery = np.random.default_rng(0).random(len(chances))
+    return np.clip(chances - lottery + fade / 2, 0, fade) / fade / chances
 
 
 def _linear_sum(

@@ -123,7 +123,7 @@ class FixedScalesSampler(Sampler):
         if not settled:
             rivals = among_rivals(self.target.likelihood, self._few(draws), self._hamiltonian.steps, self._chains)
             if rivals or self._steering:
-                self._steering = rivals and Target(rivals, self.target.prior)
+                self._steering = Target(rivals, self.target.prior) if rivals else None
                 self._state = self._evaluate(self._state.white)
         return draws
 
