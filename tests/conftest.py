@@ -1,11 +1,11 @@
 """Savings for tests that do not judge how a picture looks or how precise a fit is."""
 
 import gc
-from functools import partial
 
 import pytest
 
-import polytomy
+from polytomy.engine import diagnostics
+from polytomy.engine.samplers import sampling
 
 
 def pytest_collection_finish():
@@ -30,7 +30,13 @@ def rough_pictures(monkeypatch):
     monkeypatch.setattr(report, "_WORK", 1e7)
 
 
-@pytest.fixture
-def fewer_draws(monkeypatch):
-    """For code that a test runs as it is written."""
-    monkeypatch.setattr(polytomy, "fit", partial(polytomy.fit, draws=1000))
+@pytest.fixture(scope="module")
+def brief_chains():
+    """A tenth of the draws, judged as leniently as so few must be."""
+    sample = sampling.sample
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sampling, "chain_shape", lambda draws, most, copies: (4, max(draws // (80 * copies), 40) * 2))
+        patch.setattr(sampling, "sample", lambda samplers, length, ess, *rest: sample(samplers, length, 40, *rest))
+        for module in (diagnostics, sampling):
+            patch.setattr(module, "RHAT_LIMIT", 1.15)
+        yield

@@ -19,6 +19,11 @@ SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the outside data is absent")
 
 
+def slow(*values):
+    """A case like others of its test, which CI has no time for."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def typed(data, *predictors, roles=None, **recoding):
     """The columns as a model gets them, in a data frame."""
     request = Request(dict.fromkeys(predictors, PREDICTOR) | (roles or {}), recoding=Recoding.of(**recoding))

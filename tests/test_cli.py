@@ -12,6 +12,7 @@ import polytomy
 from polytomy.cli import main, values
 from polytomy.engine.samplers import sampling
 
+pytestmark = pytest.mark.usefixtures("brief_chains")
 DATA = survey_frame().assign(y=lambda data: data.y.map({"a": 1, "b": 2, "c": 3}), x=lambda data: data.x.round(2))
 LABELS = {"y": {1: "Biden", 2: "Trump, D.", 3: "Other"}, "sex": {"M": "Male", "F": "Female"}}
 RECODE = ["--labels", "y:1=Biden,2=Trump, D.,3=Other", "--labels", "sex:M=Male,F=Female", "--missing", "age=89"]

@@ -13,6 +13,7 @@ import pytest
 
 from polytomy.cli import main
 
+pytestmark = pytest.mark.usefixtures("brief_chains")
 matplotlib = pytest.importorskip("matplotlib")
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -33,7 +34,7 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if any(blocks(page, "python"))], ids=lambda page: page.name)
-@pytest.mark.usefixtures("fewer_draws", "rough_pictures")
+@pytest.mark.usefixtures("rough_pictures")
 def test_python_blocks_run(page, folder):
     from matplotlib import pyplot
 

@@ -10,6 +10,7 @@ import polytomy
 from polytomy.display.plots import Plots
 from polytomy.sklearn import PolytomyClassifier
 
+pytestmark = pytest.mark.usefixtures("brief_chains")
 NAMES = {name: getattr(polytomy, name) for name in polytomy.__all__ if name not in ("__version__", "datasets")}
 NAMES |= {name: getattr(polytomy.datasets, name) for name in polytomy.datasets.__all__}
 NAMES |= {"Plots": Plots, "PolytomyClassifier": PolytomyClassifier}
@@ -27,7 +28,7 @@ def known():
 
 
 @pytest.mark.parametrize("name", NAMES)
-@pytest.mark.usefixtures("fewer_draws", "rough_pictures")
+@pytest.mark.usefixtures("rough_pictures")
 def test_the_example_runs(name, known, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = doctest.DocTestParser().get_examples(NAMES[name].__doc__ or "")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.usefixtures("brief_chains")
 pytest.importorskip("matplotlib")
 ROOT = Path(__file__).parents[1]
 
@@ -21,7 +22,7 @@ ROOT = Path(__file__).parents[1]
         ("dont_know", "Try each(age)"),
     ],
 )
-@pytest.mark.usefixtures("fewer_draws", "rough_pictures")
+@pytest.mark.usefixtures("rough_pictures")
 def test_example(name, phrase, tmp_path, monkeypatch, capsys):
     monkeypatch.syspath_prepend(ROOT / "examples")
     monkeypatch.setattr(sys, "argv", [name, "--output", str(tmp_path)])

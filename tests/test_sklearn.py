@@ -12,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import polytomy
 from polytomy.sklearn import PolytomyClassifier
 
+pytestmark = pytest.mark.usefixtures("brief_chains")
 X, Y = load_iris(return_X_y=True)
 
 

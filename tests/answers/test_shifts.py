@@ -9,6 +9,7 @@ from polytomy import Survey
 from polytomy.answers import averaging
 from polytomy.posterior import predictor
 
+pytestmark = pytest.mark.usefixtures("brief_chains")
 DATA = survey_frame(300, 4).assign(c=np.arange(300) % 10, w=np.linspace(1, 3, 300))
 
 

@@ -1,5 +1,6 @@
 """Averages over many rows, from all of them once and a sample for every draw, against the same from every pair."""
 
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -32,7 +33,8 @@ def fitted(name):
         "firm": ("y ~ x + age", FIRM, {}),
         "groups": ("y ~ x + (1 | g)", grouped_frame(ROWS, 8, 0.5), {}),
     }[name]
-    return polytomy.fit(formula, data, draws=DRAWS, **options)
+    whole = polytomy.fit(formula, data, draws=DRAWS, **options)._fitted
+    return polytomy.Fit(replace(whole, posterior=whole.posterior.thinned(200)))  # each draw is judged by itself
 
 
 QUESTIONS = {

@@ -4,7 +4,7 @@ import arviz
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import choose, grouped_frame, survey_frame
+from helpers import choose, grouped_frame, slow, survey_frame
 from scipy.special import log_expit, logsumexp
 
 import polytomy
@@ -137,7 +137,9 @@ def best_mixture(densities, counts):
 
 
 @pytest.mark.parametrize("counted", [False, True])
-@pytest.mark.parametrize("shares", [{"u": 0.42, "v": 0.58}, {"u": 0.3, "v": 0.32, "w": 0.38}], ids=["two", "three"])
+@pytest.mark.parametrize(
+    "shares", [slow({"u": 0.42, "v": 0.58}), {"u": 0.3, "v": 0.32, "w": 0.38}], ids=["two", "three"]
+)
 def test_stacking_finds_the_best_mixture(shares, counted):
     """Each row follows one predictor and each model knows one, so the best mixture needs all the models."""
     rng, rows = np.random.default_rng(0), 3000

@@ -69,8 +69,12 @@ def test_simulated_trees_are_recovered():
     assert sum(recovered(6, seed)[0] for seed in range(10)) >= 9
 
 
-def test_many_categories_are_searched_heuristically():
+@pytest.mark.slow
+def test_a_tree_of_many_categories_is_mostly_found():
     assert sum(recovered(8, seed)[0] for seed in range(3)) >= 2
+
+
+def test_many_categories_are_searched_heuristically():
     table = polytomy.search_trees("y ~ x", survey_frame(categories=8))
     assert "heuristic" in table.attrs["notes"][-1]
     assert table["probability"].isna().all() and 0 < table["at_most"].sum() <= 1 + 1e-9

@@ -8,6 +8,7 @@ import polytomy
 from polytomy import PolytomyError
 from polytomy.display import sentences
 
+pytestmark = pytest.mark.usefixtures("brief_chains")
 DATA = long_frame(200, people=8)
 
 

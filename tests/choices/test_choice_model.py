@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_mean, assert_same_posterior, grouped_frame, learned
+from helpers import assert_mean, assert_same_posterior, grouped_frame, learned, slow
 from offers import LONG, OPTIONS, long_frame, probabilities_by_hand
 
 import polytomy
@@ -80,7 +80,9 @@ def test_with_no_attributes_it_is_the_plain_softmax(terms):
     assert_same_posterior(choice.predict(data[:6]), plain.predict(data[:6]))
 
 
-@pytest.mark.parametrize("terms", ["cost * income + each(time) + seat", "0 + cost + seat + (0 + cost + time | person)"])
+@pytest.mark.parametrize(
+    "terms", ["cost * income + each(time) + seat", slow("0 + cost + seat + (0 + cost + time | person)")]
+)
 def test_no_prediction_depends_on_units_origins_names_or_order(terms):
     data = long_frame(30, people=5)  # so few that the prior counts
     names = dict(zip(OPTIONS, "dcba"))

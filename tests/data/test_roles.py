@@ -12,6 +12,7 @@ import polytomy
 from polytomy import PolytomyError, read
 from polytomy.data.request import LABELS, NUMBER
 
+pytestmark = pytest.mark.usefixtures("brief_chains")
 DATA = survey_frame()
 WRITERS = {
     "csv": lambda frame, path: frame.to_csv(path, index=False),

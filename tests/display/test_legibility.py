@@ -15,6 +15,7 @@ from pictures import DATA, new_axes, simulate
 
 import polytomy
 
+pytestmark = pytest.mark.usefixtures("brief_chains")
 FIT = polytomy.fit("y ~ x + z", DATA, draws=1000)
 PICTURES = {
     "curves": lambda fit, ax: fit.plot.curves("x", ax=ax),

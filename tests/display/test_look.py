@@ -12,6 +12,7 @@ from pictures import DATA, drawn, texts
 import polytomy
 from polytomy import PolytomyError
 
+pytestmark = pytest.mark.usefixtures("brief_chains")
 FIT = polytomy.fit("y ~ x + z + g + (1 | area)", DATA, draws=1)
 BY_AREA = FIT.predict(by="area")
 PICTURES = {

@@ -13,6 +13,7 @@ import polytomy
 from polytomy import PolytomyError
 from polytomy.display import sentences
 
+pytestmark = pytest.mark.usefixtures("brief_chains")
 image = pytest.importorskip("matplotlib.image")
 ANES = polytomy.datasets.anes96()
 

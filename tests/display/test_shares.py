@@ -8,6 +8,7 @@ from matplotlib.colors import to_hex, to_rgb
 import polytomy
 from polytomy import Node, PolytomyError
 
+pytestmark = pytest.mark.usefixtures("brief_chains")
 DATA = ordered_frame(200).assign(y=lambda data: data.y.mask(data.index % 7 == 0, "$Unsure$"))
 TREE = ["$Unsure$", Node(SCALE, ordered=True)]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SCALE, assert_mean, assert_same_posterior, grouped_frame, ordered_frame
+from helpers import SCALE, assert_mean, assert_same_posterior, grouped_frame, ordered_frame, slow
 from scipy import stats
 from scipy.special import expit
 
@@ -95,7 +95,7 @@ def test_against_importance_sampling_from_the_prior(least_levels, monkeypatch):
     ("formula", "data", "options"),
     [
         ("y ~ x + (1 + x || g)", grouped_frame(700, 70, 0.8), {}),
-        ("y ~ x + h + (1 | g) + (0 + x | h)", grouped_frame(350, 70, 0.8), {"prior": Prior(slopes="learn")}),
+        slow("y ~ x + h + (1 | g) + (0 + x | h)", grouped_frame(350, 70, 0.8), {"prior": Prior(slopes="learn")}),
         ("y ~ each(sex) + x + (1 | c)", ordered_frame(200), {"ordered": SCALE}),
     ],
     ids=["carrying the leading", "several blocks", "a constraint"],

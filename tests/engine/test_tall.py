@@ -11,6 +11,7 @@ from helpers import (
     grouped_frame,
     learned,
     ordered_frame,
+    slow,
     survey_frame,
 )
 from scipy.special import logsumexp, polygamma, softmax
@@ -149,7 +150,7 @@ def test_the_remainder_gives_the_skew_that_the_quadratic_lacks(monkeypatch):
     assert_mean(np.exp(fit.coefficients().draws()[..., :1]) * (40_000 - 40), 40)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", [0, slow(1), slow(2)])
 def test_a_tail_that_the_quadratic_would_hide_is_sampled_from_its_rows(seed):
     """With ten in the top category, its cut is minus the log of a gamma."""
     rng = np.random.default_rng(0)

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
-from helpers import SCALE, assert_mean, assert_same_posterior, named_draws, ordered_frame
+from helpers import SCALE, assert_mean, assert_same_posterior, named_draws, ordered_frame, slow
 from scipy.special import expit
 from scipy.stats import norm
 
@@ -60,7 +60,7 @@ def test_the_rows_of_the_coefficient_table():
 def test_predictions_follow_from_the_reported_coefficients(formula, values, standardize):
     """So no column that was centred for the sampler gives a shared term a slope for each cut."""
     row = {"x": 0.5, "age": 40, "sex": "M", "g": "w", "c": 3}
-    data = pd.concat([ordered_frame(3000), pd.DataFrame([row | {"y": "Fair"}])])
+    data = pd.concat([ordered_frame(1200), pd.DataFrame([row | {"y": "Fair"}])])
     fitted = fit(f"y ~ {formula}", data, ordered=SCALE, prior=Prior(5, 1, standardize=standardize))
     assert set(values) <= {term for _, _, term in keys(fitted)}
     assert fitted.predict(row).draws() == pytest.approx(by_hand(fitted, values), abs=1e-9)
@@ -310,12 +310,12 @@ def test_several_scales_are_told_apart():
 @pytest.mark.parametrize(
     ("without", "kept"),
     [
-        ("x:sex", "x + sex + (1 + x || g)"),
-        (["sex", "sex:x"], "x + (1 + x || g)"),
+        slow("x:sex", "x + sex + (1 + x || g)"),
+        slow(["sex", "sex:x"], "x + (1 + x || g)"),
         ("x * sex", "(1 + x || g)"),
         ("x", "sex + x:sex + (1 + x || g)"),
         ("g", "x * sex"),
-        ("(0 + x | g)", "x * sex + (1 | g)"),
+        slow("(0 + x | g)", "x * sex + (1 | g)"),
     ],
 )
 def test_without_is_that_nodes_own_formula(without, kept):

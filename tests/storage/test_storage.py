@@ -17,6 +17,7 @@ from polytomy.model.design import columns
 from polytomy.model.design.columns import Columns
 from polytomy.storage import cache, schema
 
+pytestmark = pytest.mark.usefixtures("brief_chains")
 FIXTURES = Path(__file__).parent / "fixtures"
 DATA = survey_frame(200).assign(private="do-not-save", w=lambda data: data.age / 50)
 

@@ -18,6 +18,7 @@ import polytomy
 from polytomy import PolytomyError, read
 from polytomy.cli import main
 
+pytestmark = pytest.mark.usefixtures("brief_chains")
 DATA = survey_frame(60)
 ANSWERS = pd.DataFrame(
     {
