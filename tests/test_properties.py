@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import slow
 
 import polytomy
 from polytomy.model.formula.parser import parse_formula

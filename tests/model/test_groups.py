@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_mean, grouped_frame, named_draws, softmax_by_hand
+from helpers import assert_mean, grouped_frame, named_draws, slow, softmax_by_hand
 
 import polytomy
 from polytomy import PolytomyError
@@ -42,7 +42,7 @@ def test_a_new_level_is_drawn_from_the_groups():
 
 @pytest.mark.parametrize(
     ("rows", "levels", "sd"),
-    [(60, 6, 0), (60, 12, 1), (60, 10, 4), pytest.param(20_000, 40, 0, marks=pytest.mark.slow), (3000, 150, 0.7)],
+    [(60, 6, 0), (60, 12, 1), (60, 10, 4), slow(20_000, 40, 0), (3000, 150, 0.7)],
 )
 def test_they_converge_at_the_defaults(rows, levels, sd):
     assert polytomy.fit("y ~ x + (1 | g)", grouped_frame(rows, levels, sd)).converged
