@@ -118,6 +118,8 @@ def table(
     Example:
         >>> polytomy.table({"Model 1": polytomy.fit("vote ~ age", poll), "Model 2": fit}, scale="odds")
     """
+    if isinstance(scale, Fit | Estimates):
+        raise PolytomyError("Give several results as one list or dict, as in table([first, second]).")
     if not isinstance(titles, Mapping | None):
         raise PolytomyError(f"titles takes a dict such as {{'age': 'Age in years'}}, not {type(titles).__name__}.")
     level, interval = arguments.probability("level", level), arguments.one_of("interval", interval, ("hdi", "eti"))

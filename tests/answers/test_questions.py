@@ -208,3 +208,9 @@ def test_tabulate_keeps_missing_values_apart():
 def test_bad_questions(fit, ask, message):
     with pytest.raises(PolytomyError, match=message):
         ask(fit)
+
+
+def test_an_average_counts_only_the_rows_that_it_used():
+    data = survey_frame()
+    answer = polytomy.fit("y ~ x", data).predict(data.assign(x=data.x.mask(data.index < 3)), by=[])
+    assert "Averaged over 397 of the 400 rows given." in answer.notes

@@ -165,6 +165,7 @@ def test_a_printed_fit_is_grouped_by_outcome_and_names_its_baselines():
     ("call", "message"),
     [
         (lambda: polytomy.table({}), "None may be empty"),
+        (lambda: polytomy.table(SMALL, SMALL), "one list or dict"),
         (lambda: polytomy.table({"a": SMALL, "b": "text"}), "takes fits"),
         (lambda: polytomy.table(SMALL.effects(), scale="odds"), "coefficients of fits"),
         (lambda: polytomy.table(polytomy.tabulate(DATA, "y"), level=0.9), "level to tabulate"),

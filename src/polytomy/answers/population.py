@@ -142,11 +142,9 @@ class Question:
         if incomplete:
             ending = "the averages leave out" if self.averaged else "there is no prediction (NaN) for"
             notes.append(f"For want of a predictor, {ending} {plural(incomplete, model.row_noun)}.")
-        whom = (
-            self._whom(fitted, None if rows is None else f"the {plural(rows, model.row_noun)} given")
-            if self.averaged
-            else ""
-        )
+        used = None if rows is None else f"the {plural(rows, model.row_noun)} given"
+        used = f"{rows - incomplete:,} of {used}" if rows and incomplete else used
+        whom = self._whom(fitted, used) if self.averaged else ""
         return whom, [*notes, *filter(None, [whom])]
 
     def _whom(self, fitted: Fitted, given: str | None) -> str:

@@ -292,7 +292,7 @@ class SoftmaxLikelihood(Likelihood):
         return (position / _UNIT).astype(self.dtype).astype(float) * _UNIT
 
     def curvature(self, position: np.ndarray) -> Curvature:
-        """Averaged over the chains."""
+        """For one chain, minus the Hessian. For several, see `_among_walls`."""
         parameters, batch = self.parameters, self._arrange(self.xp.asarray(position))
         work = self.cost * (len(position) + parameters.leading)
         shape = parameters.logits, parameters.leading_columns, parameters.width
