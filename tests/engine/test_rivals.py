@@ -85,12 +85,13 @@ def test_where_every_branch_is_plausible_nothing_is_left_out():
     assert rivals.among_rivals(likelihood, draws, steps=10, chains=16) is None
 
 
-@pytest.mark.parametrize("data", [settled_frame()[6:60], survey_frame().rename(columns={"x": "a", "age": "b"})])
-def test_the_draws_curvature_is_about_their_precision(data):
-    prior = polytomy.Prior(20, 20)
-    draws = polytomy.fit("y ~ a + b", data, prior=prior)._fitted.posterior.positions(0)
-    target = target_of("y ~ a + b", data, prior=prior)
+@pytest.mark.parametrize("is_separated", [True, False])
+def test_the_draws_curvature_is_about_their_precision(is_separated):
+    iris = pytest.importorskip("sklearn.datasets").load_iris(as_frame=True).frame.rename(columns={"target": "y"})
+    data, prior = iris if is_separated else survey_frame(), polytomy.Prior(20, 20, symmetric=False)
+    draws = polytomy.fit("y ~ .", data, prior=prior)._fitted.posterior.positions(0)
+    target = target_of("y ~ .", data, prior=prior)
     root = np.linalg.cholesky(target.curvature(draws[::7]).dense + target.prior.typical.leading_precision()[0])
     sds = np.sqrt(np.linalg.eigvalsh(np.cov((draws @ root).T)))
     assert sds.min() > 0.75
-    assert sds.max() < 1.5
+    assert sds.max() < 1.7  # on iris, the plain average gives over 2.5
