@@ -53,6 +53,8 @@ QUESTIONS = {
     "a close grid": ("linear", lambda fit: fit.predict(at={"age": [50, 50.0002]}).contrast("age")),
     "a steep slope": ("steep", lambda fit: fit.effects()),
     "a steep step": ("steep", lambda fit: fit.effects({"x": "+0.01"})),
+    "a tiny step beside a steep slope": ("steep", lambda fit: fit.effects({"age": "+0.0001"})),
+    "a close pair beside a steep slope": ("steep", lambda fit: fit.effects({"age": (50, 50.0001)})),
     "a steep grid": ("steep", lambda fit: fit.predict(at={"x": [0.5, 0.501]}).contrast("x")),
     "steep scenarios": (
         "steep",
@@ -98,3 +100,8 @@ def test_tiny_shares_stay_positive_and_all_add_up(monkeypatch):
     draws = fitted("flat").predict(at={"rare": 1}).draws()
     assert 0 < draws.min() < 1e-3
     assert draws.sum(axis=2) == pytest.approx(1, abs=1e-5)
+
+
+def test_no_share_rounds_past_one(monkeypatch):
+    monkeypatch.setattr(predictor, "_WORTH_FLOAT32", 0)
+    assert fitted("steep").predict(at={"x": [-3, -1, 1, 3]}, by=["g", "sex"]).draws().max() <= 1

@@ -154,3 +154,13 @@ def test_stacking_finds_the_best_mixture(shares, counted):
     # Neither a single winner nor equal weights would do.
     assert expected.min() > 0.1
     assert np.ptp(expected) > 0.1
+
+
+def test_the_range_of_a_share_is_that_of_replicated_data():
+    """Where the rows' probabilities differ widely, it is far narrower than a binomial's."""
+    rng = np.random.default_rng(0)
+    x = rng.standard_normal(600)
+    fit = polytomy.fit("y ~ x", {"x": x, "y": choose(rng, x[:, None] * [0, 8, -8])}, draws=1000)
+    overall = fit.check().shares.iloc[1]
+    low, high = (fit.simulate(n=1000) == overall["outcome"]).mean().quantile([0.025, 0.975])
+    assert overall["upper"] - overall["lower"] == pytest.approx(high - low, rel=0.2)

@@ -175,7 +175,7 @@ class Averager:
         if self.resampling and found.min() < 0:  # the sampling error is linear, and can overshoot
             found = np.maximum(found, np.finfo(float).tiny)
             found /= found.sum(axis=1, keepdims=True)
-        return found
+        return np.minimum(found, 1)  # which rounding can pass
 
     def _by_multiplying(self, predictor: Predictor, cells: slice) -> np.ndarray | None:
         """The `probabilities` from one pass over the rows, where each setting only multiplies a softmax's odds."""

@@ -21,6 +21,7 @@ from polytomy.posterior.posterior import Posterior
 from polytomy.posterior.predictor import Move, Predictor
 
 _EVERY_OPTION = "all"  # whose value changes, if it describes the whole task
+_TINY_STEP = 0.001  # of a predictor's range
 
 Contrast = tuple[Averager, Predictor]  # with the change's values as its slowest settings
 Sides = dict[str, np.ndarray]  # for each linear term that a contrast moves, its two values
@@ -105,7 +106,8 @@ def _batch(
         elif place in contrasts:
             parts += compared(change, _at_each_value(*contrasts[place], len(averager), cells))
         elif change.shift is not None:
-            sides = [averager.probabilities(predictor, cells, {change.variable: own}) for own in (0, change.shift)]
+            precise = replace(predictor, work=0) if _is_tiny(model, change.variable, change.shift) else predictor
+            sides = [averager.probabilities(precise, cells, {change.variable: own}) for own in (0, change.shift)]
             parts += compared(change, sides)
         elif place in shifted:
             parts.append(shifted[place])
@@ -117,6 +119,11 @@ def _batch(
     if is_elasticity:
         stacked /= np.maximum(averager.probabilities(predictor, cells), LEAST_PROBABILITY)[:, None]
     return stacked.reshape(-1, predictor.count)
+
+
+def _is_tiny(model: Model, name: str, step: float) -> bool:
+    """Single precision would lose it."""
+    return 0 < abs(step) < _TINY_STEP * (model.variables[name].high - model.variables[name].low)
 
 
 def _at_each_value(settings: Averager, predictor: Predictor, size: int, cells: slice) -> list[np.ndarray]:
@@ -181,7 +188,8 @@ def _is_shiftable(name: str, values: Column, averager: Averager, model: Model) -
 
 def _linear_contrasts(predictor: Predictor, averager: Averager, cells: slice, changes: list[Sides]) -> np.ndarray:
     """(changes, cells, categories, draws), from one pass that they all share."""
-    predictor = replace(predictor, work=predictor.work * len(changes))
+    is_tiny = any(_is_tiny(predictor.model, name, np.ptp(own)) for sides in changes for name, own in sides.items())
+    predictor = replace(predictor, work=0 if is_tiny else predictor.work * len(changes))
     return averager.average(partial(_moving, averager, changes), predictor, cells).swapaxes(0, 1)
 
 

@@ -91,7 +91,7 @@ def _binned(column: Column, weights: np.ndarray) -> Labels:
 
 
 def _expected(posterior: Posterior, sample: Sample, binnings: list[Labels]) -> list[np.ndarray]:
-    """For each binning, the counts (bins, categories, draws) that the model expects. One pass serves all."""
+    """For each binning, the mean and variance of its counts: (bins, categories, 2, draws). One pass serves all."""
     from scipy import sparse
 
     observations, size = Observations.of(posterior, sample), len(posterior.model.categories)
@@ -103,10 +103,11 @@ def _expected(posterior: Posterior, sample: Sample, binnings: list[Labels]) -> l
     summing, tiles = sparse.vstack(parts, "csc"), spans(len(rows), BLOCK_ELEMENTS // (posterior.count * size))
 
     def total(run: slice) -> np.ndarray:
-        found = np.zeros((summing.shape[0], size * posterior.count))
+        found = np.zeros((summing.shape[0], size * 2 * posterior.count))
         for span in tiles[run]:
-            found += summing[:, span] @ observations.predictor.by_row(span).reshape(-1, found.shape[1])
-        return found.reshape(len(found), size, -1)
+            draws = observations.predictor.by_row(span)
+            found += summing[:, span] @ np.stack([draws, draws * (1 - draws)], axis=2).reshape(len(draws), -1)
+        return found.reshape(len(found), size, 2, -1)
 
     expected = np.sum(parallel_map(total, spans(len(tiles), -(-len(tiles) // _RUNS))), axis=0)
     return np.split(expected, np.cumsum([part.shape[0] for part in parts[:-1]], dtype=int))
@@ -117,9 +118,11 @@ def _shares(
 ) -> pd.DataFrame:
     model, size, held = fitted.model, len(fitted.model.categories), np.flatnonzero(counts.any(axis=1))
     counts, totals = counts[held], counts[held].sum(axis=1)
-    predicted = expected[held] / totals[:, None, None]
-    trials = np.maximum(totals / fitted.record.design_effect, 1).round().astype(np.int64)[:, None, None]
-    lower, upper = np.quantile(rng.binomial(trials, predicted.clip(0, 1)) / trials, [0.025, 0.975], axis=2)
+    predicted, variance = np.moveaxis(expected[held] / totals[:, None, None, None], 2, 0).clip(0, 1)
+    # Rows whose probabilities differ give a surer share than equal ones would, as more trials do.
+    surer = np.clip(predicted * (1 - predicted) / np.maximum(variance, 1e-12), 1, 1e6)
+    trials = np.maximum(surer * totals[:, None, None] / fitted.record.design_effect, 1).round().astype(np.int64)
+    lower, upper = np.quantile(rng.binomial(trials, predicted) / trials, [0.025, 0.975], axis=2)
     columns = {
         "bin": np.repeat([levels[code] for code in held], size),
         "outcome": list(model.categories) * len(held),

@@ -34,8 +34,8 @@ Sides = Sequence[tuple[float, LogOdds]]  # each with its sign
 class Subsampled(Predictor):
     """On the CPU, for weights that all draws share.
 
-    A small sample is summed in double precision. Users subtract close scenarios, such as one dollar more, and its
-    rounding does not average away as that of many rows does.
+    A small sample, or that of a lone scenario, is summed in double precision. Users subtract close scenarios, such as
+    one dollar more, and its rounding does not average away as that of many rows does.
     """
 
     @cached_property
@@ -100,7 +100,8 @@ class Subsampled(Predictor):
                 inflations[run] = _inflations(chances)
                 sampled.append(run)
         chosen = np.flatnonzero(inflations)
-        predictor = self._whole if len(chosen) > _ROUNDS_EVENLY * len(cells) else self._double
+        is_scenario = positive and bool(sampled) and not questions[1:]
+        predictor = self._double if is_scenario or len(chosen) <= _ROUNDS_EVENLY * len(cells) else self._whole
         found = exact(predictor, chosen, (weights * inflations)[chosen])
         by_question = found if found.ndim == 4 else found[:, None]
         for run in sampled:
