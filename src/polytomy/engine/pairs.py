@@ -1,6 +1,7 @@
 """A softmax's likelihood over chosen pairs of a row and a branch, whose log odds are against the row's own branch."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,11 @@ class PairBlock:
     row: np.ndarray  # (pairs,)
     summing: Any  # a sparse (rows, pairs), which skips the padding
     totals: np.ndarray  # (rows, 1)
+
+    @cached_property
+    def gathering(self) -> Any:
+        """SciPy builds and checks a new matrix for each transpose."""
+        return self.scattered.T
 
 
 class PairLikelihood(Likelihood):
@@ -108,7 +114,7 @@ def _pass(blocks: list[PairBlock], dense: np.ndarray, batch: np.ndarray, value: 
         odds *= (block.totals / total).take(block.row, axis=0)
         by_dense += block.contrasts.T @ (block.dense.mT @ tiles).reshape(len(tiles), -1)
         if block.scattered.nnz:
-            by_others += block.scattered.T @ odds
+            by_others += block.gathering @ odds
         if value:
             logs += block.totals[:, 0] @ np.log(total)
     return logs, by_dense.reshape(dense.shape), by_others
