@@ -7,7 +7,7 @@ import sys
 from contextlib import contextmanager
 
 import pytest
-from helpers import survey_frame
+from helpers import slow, survey_frame
 
 import polytomy
 from polytomy import PolytomyError
@@ -117,7 +117,7 @@ FULL = pytest.mark.skipif(not os.path.exists("/dev/full"), reason="there is no /
 @pytest.mark.parametrize(
     ("words", "redirection"),
     [
-        pytest.param(FIT, ">&-", marks=pytest.mark.slow),
+        slow(FIT, ">&-"),
         pytest.param(FIT, ">/dev/full", marks=FULL),
         (["--help"], ">&-"),
         pytest.param(["--help"], ">/dev/full", marks=[FULL, pytest.mark.slow]),

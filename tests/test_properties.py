@@ -162,7 +162,7 @@ def check_case(seed):
     return True
 
 
-@pytest.mark.parametrize(("count", "too_few"), [(35, 15), pytest.param(70, 31, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("count", "too_few"), [(35, 15), slow(70, 31)])
 def test_random_models(count, too_few):
     """About 72% of cases have no fault. Of 70, that is 50, and 31 is five standard errors fewer. CI runs half."""
     assert sum(check_case(seed) for seed in range(count)) > too_few

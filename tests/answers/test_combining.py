@@ -12,7 +12,6 @@ import polytomy
 from polytomy import PolytomyError
 from polytomy.answers import answer, operations, source
 
-pytestmark = pytest.mark.usefixtures("brief_chains")
 DATA = survey_frame(150)
 FIT = polytomy.fit("y ~ x + age + g * sex", DATA, draws=1)
 ROWS = DATA[:6].assign(x=[0, 1, np.nan, 0, 2, 0], age=30, g="u", sex="F").set_axis([5, 3, 9, 8, 1, 2])

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import survey_frame
+from helpers import slow, survey_frame
 
 import polytomy
 from polytomy import PolytomyError
@@ -135,7 +135,7 @@ def test_a_lazy_table_that_comes_back_in_another_order_is_refused():
         fit.predict(by="region")
 
 
-@pytest.mark.parametrize("rows", [60, 3000, pytest.param(20_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("rows", [60, 3000, slow(20_000)])
 def test_check_and_loo_give_one_score(rows, monkeypatch):
     data = survey_frame(rows).assign(x=lambda own: own.x.mask(own.index == 0, rows))
     data.loc[0, "y"] = (

@@ -11,7 +11,6 @@ from polytomy import PolytomyError
 from polytomy.answers import averaging
 from polytomy.posterior import predictor
 
-pytestmark = pytest.mark.usefixtures("brief_chains")
 DATA = survey_frame(categories=4).assign(region=lambda data: np.array(["N", "S", "E"])[data.index % 3])
 TREE = ["a", [["b", "c"], "d"]]
 

@@ -91,8 +91,10 @@ def test_the_added_error_is_under_monte_carlo_error(name, monkeypatch):
         exact, quick = np.log(exact), np.log(quick)
     errors = np.sqrt(((quick - exact) ** 2).mean(axis=(0, 1))) / exact.std(axis=(0, 1))
     assert errors.max() < 1 / np.sqrt(DRAWS)
-    # On these the posterior is so far from linear that only most of the rows will do.
-    assert sum(met) < 0.7 * work or any(word in name for word in ("rare", "risk", "steep"))
+    if name == "a rare indicator" or model == "steep":  # so far from linear that a sample may save nothing
+        assert sum(met) <= work * (2 if "pair" in name else 1)  # each side of a pair has its own pass
+    else:
+        assert sum(met) < 0.7 * work
 
 
 def test_tiny_shares_stay_positive_and_all_add_up(monkeypatch):

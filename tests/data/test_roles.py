@@ -6,7 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pyreadstat
 import pytest
-from helpers import survey_frame, typed
+from helpers import slow, survey_frame, typed
 
 import polytomy
 from polytomy import PolytomyError, read
@@ -66,7 +66,7 @@ def unused_columns(rng, rows):
     return {name: rng.choice(cells[name], rows) for name in rng.choice(list(cells), 2, False).tolist()}
 
 
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seed", [0, slow(1)])
 def test_every_pairing_of_formats_gives_one_answer_whatever_else_the_table_holds(stored, seed):
     rng = np.random.default_rng(seed)
     table, formula = random_table(rng), "y ~ x + I(dose <= 0.2) + age + state + C(site)"

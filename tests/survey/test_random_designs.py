@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from designs import jackknifed
+from helpers import slow
 
 import polytomy
 from polytomy import Node, Survey
@@ -52,6 +53,6 @@ def check_case(seed):
 REPEATS = (20, 22, 23)  # dear cases with the term and the tree of case 13 or 16
 
 
-@pytest.mark.parametrize("seed", [pytest.param(own, marks=[pytest.mark.slow] * (own in REPEATS)) for own in range(24)])
+@pytest.mark.parametrize("seed", [slow(own) if own in REPEATS else own for own in range(24)])
 def test_every_answer_is_sound(seed):
     check_case(seed)
