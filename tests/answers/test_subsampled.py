@@ -10,7 +10,7 @@ from helpers import SCALE, choose, grouped_frame, ordered_frame, survey_frame
 import polytomy
 from polytomy import Node, Survey
 from polytomy.answers import averaging
-from polytomy.posterior import predictor
+from polytomy.posterior import predictor, subsampled
 from polytomy.posterior.predictor import Predictor
 
 ROWS, DRAWS = 20_000, 1000
@@ -19,6 +19,7 @@ DATA["rare"] = 1.0 * DATA.index.isin(DATA.index[DATA.y != "b"][:12])
 DATA["g"] = DATA.g.where(DATA.index % 700 > 0, "few")
 STEEP = DATA.assign(y=choose(np.random.default_rng(1), DATA.x.to_numpy()[:, None] * [0, 20, 40] - [0, -10, 0]))
 FIRM = DATA.assign(y=choose(np.random.default_rng(1), DATA.x.to_numpy()[:, None] * [0, 0.9, 1.8]))
+AGES = {"age": [30, 70]}
 
 
 @cache
@@ -30,6 +31,7 @@ def fitted(name):
         "scale": ("y ~ x + age + each(sex)", ordered_frame(ROWS), {"ordered": SCALE}),
         "survey": ("y ~ x + age", DATA, {"survey": Survey("w")}),
         "steep": ("y ~ x + age", STEEP, {}),
+        "steep levels": ("y ~ x + g", STEEP, {}),
         "firm": ("y ~ x + age", FIRM, {}),
         "groups": ("y ~ x + (1 | g)", grouped_frame(ROWS, 8, 0.5), {}),
     }[name]
@@ -60,6 +62,11 @@ QUESTIONS = {
         "steep",
         lambda fit: fit.predict(STEEP.assign(x=STEEP.x + 0.002), by=[]) - fit.predict(STEEP, by=[]),
     ),
+    "steep scenarios on a grid": (
+        "steep",
+        lambda fit: fit.predict(STEEP.assign(x=STEEP.x + 0.002), at=AGES, by=[]) - fit.predict(STEEP, at=AGES, by=[]),
+    ),
+    "levels beside a steep slope": ("steep levels", lambda fit: fit.effects("g")),
     "a firm slope": ("firm", lambda fit: fit.effects()),
     "a firm step": ("firm", lambda fit: fit.effects({"x": "+0.01"})),
     "a tree": ("tree", lambda fit: fit.effects()),
@@ -86,15 +93,19 @@ def test_the_added_error_is_under_monte_carlo_error(name, monkeypatch):
     met.clear()
     monkeypatch.setattr(averaging, "WORTH_SAMPLING", 0)
     monkeypatch.setattr(predictor, "_WORTH_FLOAT32", 0)
+    monkeypatch.setattr(subsampled, "_LEAST_BATCH", 12)  # as many batches as a whole fit has
     quick = ask(fit).draws()
     if "ratio" in name:
         exact, quick = np.log(exact), np.log(quick)
-    errors = np.sqrt(((quick - exact) ** 2).mean(axis=(0, 1))) / exact.std(axis=(0, 1))
-    assert errors.max() < 1 / np.sqrt(DRAWS)
-    if name == "a rare indicator" or model == "steep":  # so far from linear that a sample may save nothing
-        assert sum(met) <= work * (2 if "pair" in name else 1)  # each side of a pair has its own pass
-    else:
-        assert sum(met) < 0.7 * work
+    errors = (quick - exact) / exact.std(axis=(0, 1))
+    assert abs(errors.mean(axis=(0, 1))).max() < 1 / np.sqrt(4000)
+    # Noise adds half its variance to an sd, whose own Monte Carlo error is one over the root of twice the draws.
+    assert errors.var(axis=(0, 1)).max() / 2 < 1 / np.sqrt(2 * 4000)
+    if name == "a steep grid":  # so far from linear that a sample saves nothing
+        assert sum(met) <= work
+    else:  # each side of a pair has its own pass, and a survey's resamples meet every row
+        most = 0.7 if "steep" in model or model == "survey" else 0.1
+        assert sum(met) < most * work * (2 if "pair" in name else 1)
 
 
 def test_tiny_shares_stay_positive_and_all_add_up(monkeypatch):

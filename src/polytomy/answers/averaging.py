@@ -36,7 +36,7 @@ Summand = Callable[[Table, np.ndarray, np.ndarray], np.ndarray]  # (rows, cells,
 Average = Callable[[Posterior, Population], Answer]
 
 NO_ROWS = "There are no rows to average over: each has a missing predictor or a weight of zero."
-WORTH_SAMPLING = 5e8  # probabilities
+WORTH_SAMPLING = 1e8  # probabilities
 _LEAST_DRAWS = 200
 _WORTH_MULTIPLYING = 16  # rows a group
 _CHUNK_ROWS = 4096
@@ -115,17 +115,16 @@ class Averager:
         names = [*self.at, *self.groups.columns]
         return Weighing(self.totals[group], setting, [key_name(name, names) for name in self.groups.columns])
 
-    def predictor(self, posterior: Posterior) -> Predictor:
+    def predictor(self, posterior: Posterior, compares_settings: bool = False) -> Predictor:
         """One that knows every group level in these cells."""
         model = posterior.model
         tables = self._distinct_pairs(set(model.formula.grouping)) if model.design.groups else ()
         new_levels = dict.fromkeys(level for table in tables for level in model.design.new_levels(table))
         is_large = self.pairs * posterior.count * len(model.categories) > WORTH_SAMPLING
         can_gain = posterior.count >= _LEAST_DRAWS and np.bincount(self.group).max(initial=0) >= LEAST_ROWS
-        kind = (
-            Subsampled if is_large and can_gain and posterior.device == "cpu" and not model.options else predictor_for
-        )
-        return kind(posterior, self.pairs, list(new_levels))
+        if is_large and can_gain and posterior.device == "cpu" and not model.options:
+            return Subsampled(posterior, self.pairs, list(new_levels), compares_settings)
+        return predictor_for(posterior, self.pairs, list(new_levels))
 
     def notes(self, predictor: Predictor) -> list[str]:
         return [*predictor.notes, *crossing_notes(predictor, self._distinct_pairs)]

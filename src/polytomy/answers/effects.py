@@ -45,7 +45,7 @@ def effects(changes: Sequence[Change], posterior: Posterior, population: Populat
         else:
             settings = averager.setting(change.moving)
             settings.check(model)
-            contrasts[place] = settings, settings.predictor(posterior)
+            contrasts[place] = settings, settings.predictor(posterior, compares_settings=True)
             notes += settings.notes(contrasts[place][1])
     labels = [
         (change, contrast, option)

@@ -11,6 +11,7 @@ from polytomy.engine.matrices import Matrix, linear_predictors
 from polytomy.parallel import spans
 
 RowFunction = Callable[[np.ndarray], np.ndarray]  # (logits, points, rows), which it may overwrite, to (outputs, ...)
+Tangent = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # at one point: the values, and (outputs, logits, ...)
 
 _PROBES = 6  # draws, each with its mirror image in the mean
 _NUDGE = 0.01  # of a logit. A slope need only be close, as the sample makes up the difference
@@ -54,22 +55,23 @@ class LogOdds:
         for span, parts in self._tiles((1 + 2 * _PROBES) * (self._logits + 1), dtype):
             yield span, function(self._at(probes, parts))
 
-    def linear_sum(self, function: RowFunction, weights: np.ndarray, outputs: int) -> tuple[np.ndarray, np.ndarray]:
+    def linear_sum(
+        self, tangent: Tangent, weights: np.ndarray, draws: slice, outputs: int
+    ) -> tuple[np.ndarray, np.ndarray]:
         """The weighted sum at the mean (outputs, 1), and each draw's first-order change in it (outputs, draws)."""
         logits, level = self._logits, np.zeros((outputs, 1))
-        nudges = _NUDGE * np.eye(logits, logits + 1, 1)[..., None]
         gradients = [np.zeros((len(own.mean), outputs * logits)) for own in self.coefficients]
         for span, parts in self._tiles((logits + 1) * outputs, float):
-            values = function(self._at([own.mean for own in self.coefficients], parts) + nudges)
+            values, slopes = tangent(self._at([own.mean for own in self.coefficients], parts))
             level += (values[:, 0] @ weights[span])[:, None]
-            slopes = values[:, 1:] - values[:, :1]
-            slopes *= weights[span] / _NUDGE
+            slopes *= weights[span]
             for gradient, (columns, matrix) in zip(gradients, parts):
                 gradient[columns] += matrix @ slopes.reshape(outputs * logits, -1).T
         change = 0.0
         for gradient, own in zip(gradients, self.coefficients):
             flat = gradient.reshape(-1, outputs, logits).swapaxes(0, 1).reshape(outputs, -1)
-            change = change + flat @ own.draws.reshape(flat.shape[1], -1) - (flat @ own.mean.ravel())[:, None]
+            chosen = own.draws.reshape(flat.shape[1], -1)[:, draws]
+            change = change + flat @ chosen - (flat @ own.mean.ravel())[:, None]
         return level, np.asarray(change)
 
     @property
@@ -89,10 +91,21 @@ class LogOdds:
         return first
 
 
-def strays(function: RowFunction, sides: Sequence[LogOdds], weights: np.ndarray, dtype: type) -> np.ndarray:
-    """(outputs, rows): the mean square by which each row's weighted term leaves a line, over the sum's variance.
+def by_nudging(function: RowFunction, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A `Tangent`, for a function whose slopes are not known."""
+    values = function(logits + _NUDGE * np.eye(len(logits), len(logits) + 1, 1)[..., None])
+    slopes = values[:, 1:] - values[:, :1]
+    slopes /= _NUDGE
+    return values[:, :1], slopes
 
-    The outputs are the function's on the first side, and then its change to any second one.
+
+def strays(
+    sides: Sequence[LogOdds], dtype: type, unit: float, drift: float = 0, *, function: RowFunction, weights: np.ndarray
+) -> np.ndarray:
+    """(outputs, rows): the mean square by which each row's weighted term leaves a line, in `unit` sds of the sum.
+
+    The outputs are the function's on the first side, and then its change to any second one. If that has a sample
+    of its own, a row's chance differs by the share `drift`, which brings as much of its first stray into the change.
     """
     bends, sums = [], 0.0
     for (span, values), *others in zip(*(own.at_probes(function, dtype) for own in sides)):
@@ -103,4 +116,7 @@ def strays(function: RowFunction, sides: Sequence[LogOdds], weights: np.ndarray,
         even = values[:, 1 : 1 + _PROBES] + values[:, 1 + _PROBES :]
         bends.append(np.einsum("opr,opr->or", even, even))
     variances = np.maximum(np.var(sums, axis=1), 1e-60)
-    return np.hstack(bends) * weights**2 / (4 * _PROBES * variances[:, None])
+    squares = np.hstack(bends)
+    if drift:
+        squares[len(squares) // 2 :] += drift**2 * squares[: len(squares) // 2]
+    return squares * weights**2 / (4 * _PROBES * unit**2 * variances[:, None])

@@ -132,6 +132,12 @@ class Predictor:
         kind = type(self) if self.model.options else Predictor  # so few draws need no subsample
         return kind(self.posterior.at_mean(len(self.posterior.multipliers)), self.work, self.new_levels)
 
+    def of_draws(self, draws: slice) -> Predictor:
+        """Some of these very coefficients: any new levels' effects are not drawn again."""
+        part = Predictor(self.posterior.take(np.arange(self.count)[draws]), self.work, self.new_levels)
+        vars(part).update(coefficients=np.ascontiguousarray(self.coefficients[..., draws]), dtype=self.dtype)
+        return part
+
     @cached_property
     def _stack(self) -> StackedDesign:
         return StackedDesign(self.model, self.new_levels)

@@ -3,30 +3,36 @@
 All the rows give the sum to the first order in the coefficients. The sample estimates what that leaves out, without
 bias. A few probing draws on every row measure how far each one strays, and its chance of being sampled is in proportion
 to that: so rare levels are taken whole, and where the posterior is wide so are all the rows.
+
+The draws are dealt into batches, and the sample rotates from one to the next. Its error then averages out of a summary.
 """
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from polytomy.engine.design_rows import DesignRows
-from polytomy.posterior.linearised import LogOdds, RowFunction, Spread, strays
+from polytomy.posterior.linearised import LogOdds, Spread, Tangent, by_nudging, strays
 from polytomy.posterior.predictor import Move, Predictor, along_paths, runs
+from polytomy.posterior.rotation import Rotation, Sample, enough
 
-TOLERANCE = 0.008  # the sd of a draw's added error, in posterior sds: half the Monte Carlo error of 4,000 draws
+# The sd of a draw's added error, in posterior sds. It widens an interval by a thousandth. Fewer batches get less.
+TOLERANCE, MOST_BATCHES = 0.04, 16
+_LEAST_BATCH = 200  # draws
 LEAST_ROWS = 2000  # of a cell
-_LEAST_SAMPLED = 64  # rows, by weight alone
 _MOST_SAMPLED = 0.6  # of the rows, past which all are as cheap
-_ROUNDS_EVENLY = 0.15  # of the rows, past which single precision may serve
-_ROOM = 4  # times as precise, as steep scenarios weigh the rows differently however close they are
-_NEWTON_STEPS = 5
+_MANY_SETTINGS = 32  # for these, half of that: each needs its own linear sums
+_ROUNDS_EVENLY = 1000  # sampled rows, past which single precision may serve
+_SCENARIO = 0.5  # of the tolerance, for what users mostly subtract
+_CONTRAST = 2.5  # of it, for a step that only stands in for the contrasts
 _STEEP, _NUDGE = 2.0, 0.05  # in log odds: for an sd of a column, and for a small step
 _TINY = 0.25  # a draw's probability, over that at the mean
 
-# From some rows and their weights, to (cells, outputs, draws) or (cells, questions, outputs, draws).
-Exact = Callable[[Predictor, np.ndarray, np.ndarray], np.ndarray]
+# From a predictor of some draws, those draws, some rows and their weights, to (cells, [questions,] outputs, draws).
+Exact = Callable[[Predictor, slice, np.ndarray, np.ndarray], np.ndarray]
+LinearSum = Callable[[Sample], tuple[np.ndarray, np.ndarray]]
 Sides = Sequence[tuple[float, LogOdds]]  # each with its sign
 
 
@@ -38,37 +44,41 @@ class Subsampled(Predictor):
     one dollar more, and its rounding does not average away as that of many rows does.
     """
 
+    compares_settings: bool = False  # only with one another, and never with those of another call
+
     @cached_property
     def coefficients(self) -> np.ndarray:
         return self._double.coefficients
 
     def sums(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        def exact(predictor: Predictor, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+        def exact(predictor: Predictor, draws: slice, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
             return predictor.sums(rows.take(chosen), cells[chosen], own)
 
         sides = [(1, self._log_odds_of(rows))]
-        return self._estimate(exact, self._probabilities, [sides], cells, weights, positive=True)
+        return self._estimate(exact, self._tangent, [sides], cells, weights, positive=True)
 
     def shifted_sums(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, shifts: np.ndarray) -> np.ndarray:
-        def exact(predictor: Predictor, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
-            return predictor.shifted_sums(rows.take(chosen), cells[chosen], own, shifts)
+        def exact(predictor: Predictor, draws: slice, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+            return predictor.shifted_sums(rows.take(chosen), cells[chosen], own, shifts[..., draws])
 
         ones = np.ones((1, len(rows)))
         settings = [[(1, self._log_odds_of(rows).moved(ones, own[None]))] for own in shifts]
-        return self._estimate(exact, self._probabilities, settings, cells, weights, positive=True)
+        return self._estimate(exact, self._tangent, settings, cells, weights, positive=True)
 
     def differences(self, above: DesignRows, below: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        def exact(predictor: Predictor, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+        def exact(predictor: Predictor, draws: slice, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
             return predictor.differences(above.take(chosen), below.take(chosen), cells[chosen], own)
 
         sides = [(1, self._log_odds_of(above)), (-1, self._log_odds_of(below))]
-        return self._estimate(exact, self._probabilities, [sides], cells, weights)
+        return self._estimate(exact, self._tangent, [sides], cells, weights)
 
     def sensitivities(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        def exact(predictor: Predictor, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+        def exact(predictor: Predictor, draws: slice, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
             return predictor.sensitivities(rows.take(chosen), cells[chosen], own)
 
-        return self._estimate(exact, self._derivatives, [[(1, self._log_odds_of(rows))]], cells, weights)
+        return self._estimate(
+            exact, partial(by_nudging, self._derivatives), [[(1, self._log_odds_of(rows))]], cells, weights
+        )
 
     def moved(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, moves: Sequence[Move]) -> np.ndarray:
         if np.bincount(cells).max() < LEAST_ROWS:
@@ -76,59 +86,60 @@ class Subsampled(Predictor):
         return np.stack([self._moved(rows, cells, weights, own) for own in moves], axis=1)
 
     def _moved(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, move: Move) -> np.ndarray:
-        def exact(predictor: Predictor, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
-            unsigned = Move(move.distances[:, chosen], move.slopes, np.ones(len(chosen)))
+        def exact(predictor: Predictor, draws: slice, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
+            unsigned = Move(move.distances[:, chosen], move.slopes[..., draws], np.ones(len(chosen)))
             return predictor.moved(rows.take(chosen), cells[chosen], own, [unsigned])[:, 0]
 
         sides = [(1, self._log_odds_of(rows).moved(move.distances, move.slopes)), (-1, self._log_odds_of(rows))]
-        return self._estimate(exact, self._probabilities, [sides], cells, weights * move.signs)
+        return self._estimate(exact, self._tangent, [sides], cells, weights * move.signs)
 
     def _estimate(
         self,
         exact: Exact,
-        function: RowFunction,
+        tangent: Tangent,
         questions: Sequence[Sides],
         cells: np.ndarray,
         weights: np.ndarray,
         positive: bool = False,
     ) -> np.ndarray:
-        """`exact` and the sum of `function` over each question's sides must agree. One sample serves all."""
-        inflations, sampled = np.ones(len(cells)), []
+        """`exact` must agree with the `tangent`'s values, summed over each question's sides."""
+        chances, sampled, is_scenario = np.ones(len(cells)), [], positive and not questions[1:]
         for run in (run for run in runs(cells) if run.stop - run.start >= LEAST_ROWS):
             parts = [[own.take(run) for _, own in sides] for sides in questions]
-            if (chances := self._chances(parts, weights[run])) is not None:
-                inflations[run] = _inflations(chances)
+            if (found := self._chances(parts, weights[run], positive)) is not None:
+                chances[run] = found
                 sampled.append(run)
-        chosen = np.flatnonzero(inflations)
-        is_scenario = positive and bool(sampled) and not questions[1:]
-        predictor = self._double if is_scenario or len(chosen) <= _ROUNDS_EVENLY * len(cells) else self._whole
-        found = exact(predictor, chosen, (weights * inflations)[chosen])
-        by_question = found if found.ndim == 4 else found[:, None]
+        if not sampled:
+            return exact(self._whole, slice(None), np.arange(len(cells)), weights)
+        predictor = self._double if is_scenario or chances.sum() < _ROUNDS_EVENLY else self._whole
+        rotation = Rotation.of(chances, weights, self._batches)
+        by_batch = [exact(predictor.of_draws(own.draws), *own) for own in rotation.samples]
+        result = np.empty((*by_batch[0].shape[:-1], self.count))
+        for sample, found in zip(rotation.samples, by_batch):
+            result[..., sample.draws] = found
+        by_question = result if result.ndim == 4 else result[:, None]
         for run in sampled:
-            some = run.start + np.flatnonzero(inflations[run])
+            within = rotation.within(run)
             for sides, own in zip(questions, by_question[cells[run.start]]):
-                level, change = _linear_sum(function, sides, run, weights, len(own))
-                sample_level, sample_change = _linear_sum(function, sides, some, weights * inflations, len(own))
-                estimate = own + (level - sample_level) + (change - sample_change)
-                if positive and (is_tiny := (own < _TINY * sample_level) | (estimate <= 0)).any():
-                    # Such a draw would drown in an added correction, or fall below zero.
-                    estimate = np.where(is_tiny, own * level / sample_level, estimate)
-                    estimate *= weights[run].sum() / estimate.sum(axis=0)
-                own[...] = estimate
-        return found
+                _correct(own, partial(_linear_sum, tangent, sides, len(own)), within, positive)
+        return result
 
-    def _chances(self, questions: list[list[LogOdds]], weights: np.ndarray) -> np.ndarray | None:
+    def _chances(self, questions: list[list[LogOdds]], weights: np.ndarray, positive: bool) -> np.ndarray | None:
         """Each row's, or None if all the rows are as cheap."""
+        is_lone, tolerance = not questions[1:], TOLERANCE * np.sqrt(self._batches / MOST_BATCHES)
+        tolerance *= _SCENARIO if positive and is_lone else 1
         # A lone question may be set against another call's, and rounding must not give the two different samples.
-        dtype, room = (self._whole.dtype, 1) if questions[1:] else (np.float64, _ROOM)
-        judged = [([own], dtype, 1) for sides in questions for own in sides]
+        dtype = np.float64 if is_lone else self._whole.dtype
+        judged = [partial(strays, [own], dtype, tolerance) for sides in questions for own in sides]
         if nudged := self._nudged(first := questions[0][0]):
-            judged[0] = [first, nudged], np.float64, room
-        chances = np.zeros(len(weights))
-        for sides, dtype, room in judged:
-            squares = strays(self._probabilities, sides, weights, dtype) * (room / TOLERANCE) ** 2
-            chances = np.maximum(chances, _enough(squares, abs(weights)))
-            if chances.mean() >= _MOST_SAMPLED:
+            is_contrast = self.compares_settings and not is_lone
+            drift = _NUDGE if positive and not is_contrast else 0
+            step = partial(strays, [first, nudged], np.float64, tolerance * (_CONTRAST if is_contrast else 1), drift)
+            judged = [step, *(judged if is_contrast else judged[1:])]
+        chances, most = None, _MOST_SAMPLED / (1 if len(questions) < _MANY_SETTINGS else 2)
+        for judge in judged:
+            chances = enough(judge(function=self._probabilities, weights=weights), abs(weights), chances)
+            if chances.mean() >= most:
                 return None
         return chances
 
@@ -147,17 +158,24 @@ class Subsampled(Predictor):
 
     def _derivatives(self, logits: np.ndarray) -> np.ndarray:
         """Of each probability in each logit: (categories * logits, points, rows)."""
+        return self._tangent(logits)[1].reshape(-1, *logits.shape[1:])
+
+    def _tangent(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         tree, size = self.model.tree, len(self.model.categories)
-        result = np.zeros((size, *logits.shape), logits.dtype)
+        slopes = np.zeros((size, *logits.shape), logits.dtype)
         probabilities, by_node = along_paths(tree, logits)
         for fork, shares in zip(tree.forks, by_node):
             for category in fork.categories:
                 scores = shares.scores(np.full(logits.shape[2], fork.branch_of(size)[category]))
-                np.multiply(scores, probabilities[category], out=result[category, fork.logits])
-        return result.reshape(-1, *logits.shape[1:])
+                np.multiply(scores, probabilities[category], out=slopes[category, fork.logits])
+        return probabilities, slopes
 
     def _log_odds_of(self, rows: DesignRows) -> LogOdds:
         return LogOdds((rows,), (self._spread,))
+
+    @cached_property
+    def _batches(self) -> int:
+        return int(np.clip(self.count // _LEAST_BATCH, 1, MOST_BATCHES))
 
     @cached_property
     def _whole(self) -> Predictor:
@@ -172,32 +190,22 @@ class Subsampled(Predictor):
         return Spread.of(self.coefficients)
 
 
-def _enough(squares: np.ndarray, weights: np.ndarray) -> np.ndarray:
-    """Chances in proportion to each row's worst stray, and so high that no output's error has a variance above one.
-
-    A row adds `square * (1 / chance - 1)` to that, from squares (outputs, rows). Newton's method finds the rate.
-    """
-    worst, rate = np.sqrt(squares.max(axis=0)) + np.finfo(float).tiny, 0.0
-    for _ in range(_NEWTON_STEPS):
-        is_sampled = rate * worst < 1
-        rate = max(rate, (squares @ (is_sampled / worst) / (1 + squares @ is_sampled)).max())
-    chances = rate * worst + weights * (_LEAST_SAMPLED / weights.sum())
-    return np.fmin(chances, 1).clip(np.finfo(float).tiny)
-
-
-def _inflations(chances: np.ndarray) -> np.ndarray:
-    """Each has a mean of one, and most are zero.
-
-    A row fades in as its chance grows. Were it to jump in, close scenarios would differ by its whole error.
-    """
-    fade = np.minimum(chances, 1 - chances).clip(np.finfo(float).tiny)
-    lottery = np.random.default_rng(0).random(len(chances))
-    return np.clip(chances - lottery + fade / 2, 0, fade) / fade / chances
+def _correct(sums: np.ndarray, linear_sum: LinearSum, rotation: Rotation, positive: bool) -> None:
+    """Add to one cell's `sums` (outputs, draws) what its samples miss of the linear part."""
+    level, change = linear_sum(rotation.uncertain)
+    certain = linear_sum(rotation.certain)[0] if positive else 0.0
+    for sample in rotation.samples:
+        own, (sample_level, sample_change) = sums[:, sample.draws], linear_sum(sample)
+        estimate = own + (level - sample_level) + (change[:, sample.draws] - sample_change)
+        if positive and (is_tiny := (own < _TINY * (certain + sample_level)) | (estimate <= 0)).any():
+            # Such a draw would drown in an added correction, or fall below zero.
+            estimate = np.where(is_tiny, own * (certain + level) / (certain + sample_level), estimate)
+            estimate *= (certain + level).sum() / estimate.sum(axis=0)
+        own[...] = estimate
 
 
-def _linear_sum(
-    function: RowFunction, sides: Sides, rows: slice | np.ndarray, weights: np.ndarray, outputs: int
-) -> tuple[np.ndarray, np.ndarray]:
-    parts = [own.take(rows).linear_sum(function, sign * weights[rows], outputs) for sign, own in sides]
+def _linear_sum(tangent: Tangent, sides: Sides, outputs: int, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+    draws, rows, weights = sample
+    parts = [own.take(rows).linear_sum(tangent, sign * weights, draws, outputs) for sign, own in sides]
     level, change = (np.sum(own, axis=0) for own in zip(*parts))
     return level, change

@@ -1,0 +1,74 @@
+"""Samples of rows with unequal chances, which rotate from one batch of draws to the next."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+_LEAST_SAMPLED = 64  # rows, by weight alone
+_NEWTON_STEPS = 5
+
+
+class Sample(NamedTuple):
+    draws: slice
+    rows: np.ndarray
+    weights: np.ndarray  # that the rows stand for
+
+    def where(self, is_kept: np.ndarray) -> Sample:
+        return Sample(self.draws, self.rows[is_kept], self.weights[is_kept])
+
+
+@dataclass(frozen=True)
+class Rotation:
+    samples: list[Sample]
+    certain: Sample  # the rows that are in them all
+    uncertain: Sample  # all the others
+
+    @classmethod
+    def of(cls, chances: np.ndarray, weights: np.ndarray, batches: int) -> Rotation:
+        """Each row's lottery moves on by an even step, so over all the samples it counts almost exactly once.
+
+        The batches are interleaved, so that no chain has a sample of its own.
+        """
+        lottery, samples = np.random.default_rng(0).random(len(chances)), []
+        for first in range(batches):
+            rows = np.flatnonzero(lottery < 1.5 * chances)  # no others have begun to fade in
+            inflations = _inflations(chances[rows], lottery[rows])
+            samples.append(Sample(slice(first, None, batches), rows, weights[rows] * inflations).where(inflations > 0))
+            lottery += 1 / batches
+            lottery -= lottery >= 1
+        whole = Sample(slice(None), np.arange(len(chances)), weights)
+        return cls(samples, whole.where(chances == 1), whole.where(chances < 1))
+
+    def within(self, run: slice) -> Rotation:
+        """Of these rows, and with the certain ones left out of the samples."""
+        certain, uncertain, *samples = (
+            own.where((run.start <= own.rows) & (own.rows < run.stop))
+            for own in (self.certain, self.uncertain, *self.samples)
+        )
+        return Rotation([own.where(~np.isin(own.rows, certain.rows)) for own in samples], certain, uncertain)
+
+
+def enough(squares: np.ndarray, weights: np.ndarray, earlier: np.ndarray | None) -> np.ndarray:
+    """Chances in proportion to each row's worst stray, and so high that no output's error has a variance above one.
+
+    A row adds `square * (1 / chance - 1)` to that, from squares (outputs, rows). Newton's method finds the rate.
+    None falls below the `earlier` chances, which stand if they serve.
+    """
+    if earlier is not None and (squares @ (1 / earlier - 1)).max() <= 1:
+        return earlier
+    worst, rate = np.sqrt(squares.max(axis=0)) + np.finfo(float).tiny, 0.0
+    for _ in range(_NEWTON_STEPS):
+        is_sampled = rate * worst < 1
+        rate = max(rate, (squares @ (is_sampled / worst) / (1 + squares @ is_sampled)).max())
+    chances = rate * worst + weights * (_LEAST_SAMPLED / weights.sum())
+    return np.fmin(chances, 1).clip(np.finfo(float).tiny if earlier is None else earlier)
+
+
+def _inflations(chances: np.ndarray, lottery: np.ndarray) -> np.ndarray:
+    """Under a uniform lottery each has a mean of one, and most are zero.
+
+    A row fades in as its chance grows. Were it to jump in, close scenarios would differ by its whole error.
+    """
+    fade = np.minimum(chances, 1 - chances).clip(np.finfo(float).tiny)
+    return np.clip(chances - lottery + fade / 2, 0, fade) / fade / chances
