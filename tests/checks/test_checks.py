@@ -62,7 +62,7 @@ def test_observations_that_every_draw_is_sure_of_need_no_refit(monkeypatch):
     quick = fit.loo()
     is_spared = (quick.pareto_k > 0.7) & (x > 1)
     assert is_spared.sum() > 5 and not quick.notes
-    monkeypatch.setattr(held_out, "_SURE", 2)
+    monkeypatch.setattr(held_out, "_EVEN", 2)
     assert quick.pointwise[is_spared] == pytest.approx(fit.loo().pointwise[is_spared], abs=1e-4)
 
 

@@ -5,12 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from polytomy.answers.source import BLOCK_ELEMENTS
 from polytomy.checks.observations import Observations
 from polytomy.data.table import Column, Labels
 from polytomy.fitting.result import Fitted
 from polytomy.parallel import parallel_map, spans
-from polytomy.posterior.posterior import Posterior
 from polytomy.rows.counting import crosstab
 from polytomy.rows.sample import Sample
 
@@ -45,8 +43,8 @@ def calibration(fitted: Fitted) -> pd.DataFrame:
     # is calibrated exactly if the model is true.
     # The same holds of imputed values, which have seen the outcome.
     fitted = fitted.by_copy()[0]
-    posterior = fitted.posterior.thinned(1 if fitted.model.design.groups else _DRAWS)
-    observations = Observations.of(posterior, checked_rows(fitted))
+    draws = 1 if fitted.model.design.groups else _DRAWS
+    observations = Observations.of(fitted.posterior, checked_rows(fitted)).thinned(draws)
     weights, parts = observations.weights, []
     for category, predicted in enumerate(observations.means().T):
         bins = equal_bins(predicted.round(6), weights, int(np.clip(weights.sum() // 25, 2, _BINS)))
@@ -69,14 +67,14 @@ def calibration(fitted: Fitted) -> pd.DataFrame:
 
 def shares(fitted: Fitted, sample: Sample) -> pd.DataFrame:
     """Observed shares beside the 95% range of shares in replicated data, overall and along each predictor."""
-    thinned, everyone = fitted.posterior.by_copy()[0].thinned(_DRAWS), np.zeros(len(sample.table), np.int32)
-    binnings = {OVERALL: Labels(everyone, (OVERALL,))}
+    observations = Observations.of(fitted.posterior.by_copy()[0], sample.by_copy()[0]).thinned(_DRAWS)
+    binnings = {OVERALL: Labels(np.zeros(len(sample.table), np.int32), (OVERALL,))}
     for name in list(fitted.model.variables)[:_MOST_VARIABLES]:
         if len(fitted.model.variables[name].levels or ()) <= _MOST_LEVELS and not fitted.model.varies_by_option(name):
             binnings[name] = _binned(sample.table[name], sample.weights)
     outcomes, rng = fitted.model.outcomes(sample.table), np.random.default_rng(fitted.posterior.seed)
     tables = []
-    for bins, expected in zip(binnings.values(), _expected(thinned, sample.by_copy()[0], list(binnings.values()))):
+    for bins, expected in zip(binnings.values(), _expected(observations, list(binnings.values()))):
         counts = crosstab(bins.codes, outcomes, sample.weights, expected.shape[:2])
         tables.append(_shares(fitted, bins.levels, counts, expected, rng))
     return pd.concat(tables, keys=list(binnings), names=["variable", None]).reset_index(0).reset_index(drop=True)
@@ -90,24 +88,25 @@ def _binned(column: Column, weights: np.ndarray) -> Labels:
     return Labels(bins, tuple(f"{low:.6g}" if low == high else f"{low:.6g} to {high:.6g}" for low, high in ranges))
 
 
-def _expected(posterior: Posterior, sample: Sample, binnings: list[Labels]) -> list[np.ndarray]:
-    """For each binning, the mean and variance of its counts: (bins, categories, 2, draws). One pass serves all."""
+def _expected(observations: Observations, binnings: list[Labels]) -> list[np.ndarray]:
+    """For each binning (bins, categories, draws + 1): its counts' mean in each draw, and then their usual variance."""
     from scipy import sparse
 
-    observations, size = Observations.of(posterior, sample), len(posterior.model.categories)
-    rows, weights = np.arange(len(observations)), observations.weights
+    rows, size, count = np.arange(len(observations)), observations.categories, observations.predictor.count
     parts = [
-        sparse.csc_array((weights, (bins.codes[observations.first], rows)), (len(bins.levels), len(rows)))
+        sparse.csc_array((observations.weights, (bins.codes[observations.first], rows)), (len(bins.levels), len(rows)))
         for bins in binnings
     ]
-    summing, tiles = sparse.vstack(parts, "csc"), spans(len(rows), BLOCK_ELEMENTS // (posterior.count * size))
+    summing, tiles = sparse.vstack(parts, "csc"), observations.spans(size, slice(0, len(rows)))
 
     def total(run: slice) -> np.ndarray:
-        found = np.zeros((summing.shape[0], size * 2 * posterior.count))
+        found = np.zeros((summing.shape[0], size, count + 1))
         for span in tiles[run]:
             draws = observations.predictor.by_row(span)
-            found += summing[:, span] @ np.stack([draws, draws * (1 - draws)], axis=2).reshape(len(draws), -1)
-        return found.reshape(len(found), size, 2, -1)
+            own = summing[:, span].astype(draws.dtype)
+            found[..., :-1] += (own @ draws.reshape(len(draws), -1)).reshape(len(found), size, count)
+            found[..., -1] += own @ np.vecdot(draws, 1 - draws) / count
+        return found
 
     expected = np.sum(parallel_map(total, spans(len(tiles), -(-len(tiles) // _RUNS))), axis=0)
     return np.split(expected, np.cumsum([part.shape[0] for part in parts[:-1]], dtype=int))
@@ -118,9 +117,9 @@ def _shares(
 ) -> pd.DataFrame:
     model, size, held = fitted.model, len(fitted.model.categories), np.flatnonzero(counts.any(axis=1))
     counts, totals = counts[held], counts[held].sum(axis=1)
-    predicted, variance = np.moveaxis(expected[held] / totals[:, None, None, None], 2, 0).clip(0, 1)
+    predicted, variance = np.split((expected[held] / totals[:, None, None]).clip(0, 1), [-1], axis=2)
     # Rows whose probabilities differ give a surer share than equal ones would, as more trials do.
-    surer = np.clip(predicted * (1 - predicted) / np.maximum(variance, 1e-12), 1, 1e6)
+    surer = np.clip((predicted * (1 - predicted)).mean(axis=2, keepdims=True) / np.maximum(variance, 1e-12), 1, 1e6)
     trials = np.maximum(surer * totals[:, None, None] / fitted.record.design_effect, 1).round().astype(np.int64)
     lower, upper = np.quantile(rng.binomial(trials, predicted) / trials, [0.025, 0.975], axis=2)
     columns = {

@@ -3,10 +3,12 @@
 import math
 from dataclasses import dataclass
 from hashlib import sha256
+from typing import NamedTuple
 
 import numpy as np
 
 from polytomy.checks.observations import LEAST_LIKELIHOOD, Observations
+from polytomy.checks.restoring import restored_means
 from polytomy.data.table import as_labels
 from polytomy.engine import psis
 from polytomy.errors import plural
@@ -19,7 +21,10 @@ from polytomy.survey.base import FOLDS
 _MOST_REFITS, _FEWEST_FOLDS = 20, 3
 _CHEAP = 5e5  # refits * distinct observations * parameters
 _CAREFUL_DRAWS, _QUICK_DRAWS = 4000, 1000
-_SURE = 0.9  # if every draw gives an observation this probability, its weights are even, whatever their tail's shape
+_FEW = 0.01  # of the observations: so many can be left out at once
+# If no draw gives an observation under this share of its mean probability, its weights are even, whatever their k.
+_EVEN, _SURELY_EVEN = 0.5, 0.7  # among all the draws, and among a few
+_WORTH_SCREENING, _SCREENING_DRAWS = 1e8, 400  # probabilities
 
 
 @dataclass(frozen=True)
@@ -31,28 +36,43 @@ class HeldOut:
     notes: list[str]
 
 
+class Scores(NamedTuple):
+    """For each of some observations."""
+
+    outside: np.ndarray  # log probabilities
+    inside: np.ndarray
+    guesses: np.ndarray
+    pareto_k: np.ndarray
+    evenness: np.ndarray  # the least of the draws' probabilities, over their mean
+
+
 def held_out(fitted: Fitted, sample: Sample, guess: bool = False) -> HeldOut:
-    """For some or all of the fitted rows."""
+    """For some or all of the fitted rows. With guesses only a mean score is wanted, so fewer draws may do."""
     observations, folds = Observations.of(fitted.posterior, sample), sample.design.folds()
     if folds is None:
         return _by_importance(fitted, sample, observations, guess)
     scores, guesses = np.empty(len(folds)), np.empty(len(folds), int)
     for fold in np.unique(folds):
         own = folds == fold
-        scores[own], guesses[own] = _refitted(fitted, sample.weights * ~own, sample.take(own), _QUICK_DRAWS)
+        scores[own], guesses[own], _ = _refitted(fitted, sample.weights * ~own, sample.take(own), restore=False)
     inside = np.log(observations.means()[np.arange(len(observations)), observations.outcomes])
     note = f"A survey fit is refitted on {folds.max() + 1} folds of whole clusters, and scored with its weights."
     return HeldOut(scores, guesses, np.full(len(scores), np.nan), float(inside @ observations.weights), [note])
 
 
-def _refitted(fitted: Fitted, weights: np.ndarray, left_out: Sample, draws: int) -> tuple[np.ndarray, np.ndarray]:
-    """Scores and guesses for some rows, from a refit under weights that leave them out."""
+def _refitted(
+    fitted: Fitted, weights: np.ndarray, left_out: Sample, draws: int = _QUICK_DRAWS, restore: bool = True
+) -> tuple[np.ndarray, ...]:
+    """Scores and guesses for rows that the weights leave out. Also whether each is as if it alone were left out."""
     key = sha256(np.concatenate([weights, _row_keys(fitted, left_out), [draws]])).digest()
     if key not in fitted.refitted:
         observations = Observations.of(refit(fitted, weights, draws), left_out)
-        means = observations.means()
+        if restore:
+            means, are_alone = restored_means(observations)
+        else:
+            means, are_alone = observations.means(), np.zeros(len(observations), bool)
         scores = np.log(means[np.arange(len(means)), observations.outcomes])
-        fitted.refitted[key] = scores[observations.place], means.argmax(axis=1)[observations.place]
+        fitted.refitted[key] = tuple(own[observations.place] for own in (scores, means.argmax(axis=1), are_alone))
     return fitted.refitted[key]
 
 
@@ -63,36 +83,63 @@ def _row_keys(fitted: Fitted, sample: Sample) -> np.ndarray:
 
 
 def _by_importance(fitted: Fitted, sample: Sample, observations: Observations, guess: bool) -> HeldOut:
-    def score(span: slice) -> tuple[np.ndarray, ...]:
+    if guess and len(observations) * fitted.posterior.count * observations.categories > _WORTH_SCREENING:
+        scores = _screened(observations)
+    else:
+        scores = _scores(observations, guess)
+    limit, notes = psis.reliable_k(fitted.posterior.count), []
+    if len(doubtful := np.flatnonzero((scores.pareto_k > limit) & (scores.evenness < _EVEN))):
+        rows = sample.take(observations.first[doubtful])
+        scores.outside[doubtful], scores.guesses[doubtful], folds = _by_refitting(fitted, rows, len(observations))
+        count = plural(observations.weights[doubtful].sum(), "observation")
+        how = "each" if folds >= len(doubtful) else "them" + f", in {folds} folds" * (folds > 1)
+        notes.append(f"Pareto k is above {limit:.2f} for {count}, so the model was refitted without {how}.")
+    place, inside = observations.place, float(scores.inside @ observations.weights)
+    return HeldOut(scores.outside[place], scores.guesses[place], scores.pareto_k[place], inside, notes)
+
+
+def _scores(observations: Observations, guess: bool, smooth: bool = True) -> Scores:
+    def score(span: slice) -> Scores:
         if guess:
             draws = observations.predictor.by_row(span)
             likelihoods = np.maximum(draws[np.arange(len(draws)), observations.outcomes[span]], LEAST_LIKELIHOOD)
-            guesses = (draws @ (1 / likelihoods)[..., None])[..., 0].argmax(axis=1)
+            guesses = np.matvec(draws, 1 / likelihoods).argmax(axis=1)
         else:
             likelihoods = observations.likelihoods(span)
             guesses = np.zeros(len(likelihoods), int)
-        inside = np.log(likelihoods.mean(axis=1), dtype=float)
-        return guesses, likelihoods.min(axis=1), inside, *psis.leave_one_out(likelihoods)
+        mean = likelihoods.mean(axis=1).astype(float)
+        outside, shapes = (psis.leave_one_out if smooth else psis.unsmoothed)(likelihoods)
+        return Scores(outside, np.log(mean), guesses, shapes, likelihoods.min(axis=1) / mean)
 
-    parts = observations.map(score, len(fitted.model.categories) if guess else 1)
-    guesses, least, inside, outside, shapes = map(np.concatenate, zip(*parts))
-    limit, notes = psis.reliable_k(fitted.posterior.count), []
-    if len(doubtful := np.flatnonzero((shapes > limit) & (least < _SURE))):
-        everyone, rows = fitted.rows("Refitting"), observations.first[doubtful]
-        places = np.searchsorted(_row_keys(fitted, everyone), _row_keys(fitted, sample)[rows])
-        # One refit for each while that is cheap. Otherwise several are left out together, but no more than a tenth.
-        work = len(shapes) * fitted.model.size
-        affordable = int(_CHEAP / work) if len(doubtful) <= _MOST_REFITS else 0
-        folds = max(_FEWEST_FOLDS, math.ceil(FOLDS * len(doubtful) / everyone.weights.sum()), affordable)
-        folds = min(folds, len(doubtful))
-        is_small = folds * max(4 * work, fitted.model.size**2) <= _CHEAP  # the longer runs, and their whitening
-        for fold in range(folds):
-            own = np.arange(fold, len(doubtful), folds)
-            weights = everyone.weights - np.bincount(places[own], minlength=len(everyone.weights))
-            found = _refitted(fitted, weights, sample.take(rows[own]), _CAREFUL_DRAWS if is_small else _QUICK_DRAWS)
-            outside[doubtful[own]], guesses[doubtful[own]] = found
-        count = plural(observations.weights[doubtful].sum(), "observation")
-        how = "each" if folds == len(doubtful) else f"them, in {folds} folds"
-        notes.append(f"Pareto k is above {limit:.2f} for {count}, so the model was refitted without {how}.")
-    place = observations.place
-    return HeldOut(outside[place], guesses[place], shapes[place], float(inside @ observations.weights), notes)
+    return Scores(*map(np.concatenate, zip(*observations.map(score, observations.categories if guess else 1))))
+
+
+def _screened(observations: Observations) -> Scores:
+    scores = _scores(observations.thinned(_SCREENING_DRAWS), guess=True, smooth=False)
+    if len(uneven := np.flatnonzero(scores.evenness < _SURELY_EVEN)):
+        for whole, part in zip(scores, _scores(observations.take(uneven), guess=True)):
+            whole[uneven] = part
+    return scores
+
+
+def _by_refitting(fitted: Fitted, doubtful: Sample, distinct: int) -> tuple[np.ndarray, np.ndarray, int]:
+    """Scores and guesses for these rows, and how many refits it took."""
+    everyone, count = fitted.rows("Refitting"), len(doubtful.table)
+    places = np.searchsorted(_row_keys(fitted, everyone), _row_keys(fitted, doubtful))
+    scores, guesses = np.empty(count), np.empty(count, int)
+
+    def leave_out(own: np.ndarray, draws: int) -> np.ndarray:
+        weights = everyone.weights - np.bincount(places[own], minlength=len(everyone.weights))
+        scores[own], guesses[own], are_alone = _refitted(fitted, weights, doubtful.take(own), draws)
+        return are_alone
+
+    # One refit for each while that is cheap. Otherwise several are left out together, but no more than a tenth.
+    work, share, waiting = distinct * fitted.model.size, count / everyone.weights.sum(), np.arange(count)
+    affordable = int(_CHEAP / work) if count <= _MOST_REFITS else 0
+    if is_tried_at_once := share < _FEW and affordable < _FEWEST_FOLDS and count > 1:
+        waiting = waiting[~leave_out(waiting, _QUICK_DRAWS)]
+    folds = min(max(_FEWEST_FOLDS, math.ceil(FOLDS * share), affordable), len(waiting))
+    is_small = folds * max(4 * work, fitted.model.size**2) <= _CHEAP  # the longer runs, and their whitening
+    for fold in range(folds):
+        leave_out(waiting[fold::folds], _CAREFUL_DRAWS if is_small else _QUICK_DRAWS)
+    return scores, guesses, folds + is_tried_at_once

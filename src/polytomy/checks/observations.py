@@ -1,7 +1,7 @@
 """The fitted observations, each distinct pair of predictors and outcome once."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -33,9 +33,27 @@ class Observations:
     def __len__(self) -> int:
         return len(self.outcomes)
 
+    @property
+    def categories(self) -> int:
+        return len(self.predictor.predictors[0].model.categories)
+
+    def take(self, chosen: np.ndarray) -> Observations:
+        """Each as a sample's one row."""
+        predictor = replace(self.predictor, tables=[own.take(chosen) for own in self.predictor.tables])
+        return Observations(
+            self.outcomes[chosen], self.weights[chosen], self.first[chosen], np.arange(len(chosen)), predictor
+        )
+
+    def thinned(self, draws: int) -> Observations:
+        return replace(self, predictor=self.predictor.thinned(draws))
+
+    def spans(self, categories: int, within: slice) -> list[slice]:
+        """Small enough to hold all their draws for this many categories."""
+        found = spans(within.stop - within.start, BLOCK_ELEMENTS // (self.predictor.count * categories))
+        return [slice(within.start + own.start, within.start + own.stop) for own in found]
+
     def map[Result](self, function: Callable[[slice], Result], categories: int = 1) -> list[Result]:
-        """Apply a function to spans small enough to hold all their draws for this many categories."""
-        return parallel_map(function, spans(len(self), BLOCK_ELEMENTS // (self.predictor.count * categories)))
+        return parallel_map(function, self.spans(categories, slice(0, len(self))))
 
     def likelihoods(self, span: slice) -> np.ndarray:
         """(observations, draws): the probability of what was observed."""

@@ -39,10 +39,10 @@ class Triangular:
     factors: np.ndarray  # (chains, leading, leading): inverse Cholesky factor of the Schur complement
 
     def colour(self, white: np.ndarray) -> np.ndarray:
-        return (white[:, None] @ self.factors)[:, 0]
+        return white @ self.factors[0] if len(self.factors) == 1 else np.vecmat(white, self.factors)
 
     def pull_back(self, gradient: np.ndarray) -> np.ndarray:
-        return (self.factors @ gradient[:, :, None])[:, :, 0]
+        return gradient @ self.factors[0].T if len(self.factors) == 1 else np.matvec(self.factors, gradient)
 
     def whiten(self, vectors: np.ndarray, pulled_back: np.ndarray) -> np.ndarray:
         return pulled_back

@@ -82,7 +82,7 @@ class Fitted:
         return Patterns.find(changeable, weights, self.model.marginal(table, weights))
 
     @cached_property
-    def refitted(self) -> dict[bytes, tuple[np.ndarray, np.ndarray]]:
+    def refitted(self) -> dict[bytes, tuple[np.ndarray, ...]]:
         """What refits found for the rows that they left out, as loo, check and the report all need the same ones."""
         return {}
 

@@ -1,7 +1,7 @@
 """Probabilities row by row, where each imputed copy of a row meets that copy's own draws."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -31,6 +31,15 @@ class RowPredictor:
     def count(self) -> int:
         """Of the draws."""
         return sum(own.count for own in self.predictors)
+
+    def thinned(self, draws: int) -> RowPredictor:
+        """In the same precision."""
+        each = -(-draws // len(self.predictors))
+        thinned = [
+            replace(own, posterior=own.posterior.thinned(each), work=own.work * max(own.count / each, 1))
+            for own in self.predictors
+        ]
+        return replace(self, predictors=thinned)
 
     def by_row(self, span: slice | np.ndarray) -> np.ndarray:
         """(rows, categories, draws)."""

@@ -1,0 +1,59 @@
+"""The short cuts in leave-one-out, against the long way."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import survey_frame
+
+import polytomy
+from polytomy.checks import held_out, restoring
+
+
+@pytest.fixture(scope="module")
+def twins():
+    """Each of two levels has just two rows of 'c', which alone speak for each other."""
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"g": np.repeat(list("pqr"), 200), "y": rng.choice(list("ab"), 600)})
+    data.loc[[0, 1, 200, 201, *range(400, 470)], "y"] = "c"
+    return polytomy.fit("y ~ g + x", data.assign(x=rng.normal(size=600)), prior=polytomy.Prior(4, 4))._fitted
+
+
+def refitted(fitted, rows, cheap, monkeypatch):
+    monkeypatch.setattr(held_out, "_CHEAP", cheap)
+    fitted.refitted.clear()
+    scores, _, refits = held_out._by_refitting(fitted, fitted.sample.take(np.array(rows)), 600)
+    return scores, refits
+
+
+def test_one_refit_serves_rows_that_speak_for_each_other(twins, monkeypatch):
+    rows = [0, 1, 200, 201]
+    alone, refits = refitted(twins, rows, 1e9, monkeypatch)
+    assert refits == 4
+    together, refits = refitted(twins, rows, 0, monkeypatch)
+    assert refits == 1
+    assert together == pytest.approx(alone, abs=0.4)  # four errors of a mean of a hundred such draws
+    monkeypatch.setattr(restoring, "_RELATED", 2)
+    assert (refitted(twins, rows, 0, monkeypatch)[0] < alone - 0.6).all()
+
+
+def test_kin_that_cannot_be_put_back_are_refitted_apart(twins, monkeypatch):
+    alone, _ = refitted(twins, [0, 1], 1e9, monkeypatch)
+    monkeypatch.setattr(restoring, "_LEAST_EFFECTIVE", 1)
+    apart, refits = refitted(twins, [0, 1], 0, monkeypatch)
+    assert refits == 3
+    assert apart == pytest.approx(alone, abs=0.4)
+
+
+def test_screening_spares_only_rows_that_few_draws_can_score(monkeypatch):
+    data = survey_frame(1500)
+    data.loc[:9, "g"] = "rare"
+    fitted = polytomy.fit("y ~ x + g", data)._fitted
+    whole = held_out.held_out(fitted, fitted.sample, guess=True)
+    monkeypatch.setattr(held_out, "_WORTH_SCREENING", 0)
+    quick = held_out.held_out(fitted, fitted.sample, guess=True)
+    is_spared = np.isnan(quick.pareto_k)
+    assert is_spared.mean() > 0.7 and not is_spared[:10].any()
+    assert quick.scores[~is_spared] == pytest.approx(whole.scores[~is_spared], abs=1e-6)
+    assert quick.scores == pytest.approx(whole.scores, abs=0.03)
+    assert quick.scores.mean() == pytest.approx(whole.scores.mean(), abs=5e-4)
+    assert (quick.guesses == whole.guesses).mean() > 0.99
