@@ -1,5 +1,7 @@
 """The short cuts in leave-one-out, against the long way."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,3 +59,9 @@ def test_screening_spares_only_rows_that_few_draws_can_score(monkeypatch):
     assert quick.scores == pytest.approx(whole.scores, abs=0.03)
     assert quick.scores.mean() == pytest.approx(whole.scores.mean(), abs=5e-4)
     assert (quick.guesses == whole.guesses).mean() > 0.99
+
+
+def test_many_doubtful_rows_are_left_out_in_folds(monkeypatch):
+    monkeypatch.setattr(held_out, "_CHEAP", 0)
+    fit = polytomy.fit("y ~ x + g", survey_frame(60).assign(g=[f"g{row // 4}" for row in range(60)]), draws=1000)
+    assert re.fullmatch(r"Pareto k is above .* without them, in [3-9] folds\.", fit.loo().notes[0])

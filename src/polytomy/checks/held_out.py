@@ -92,7 +92,7 @@ def _by_importance(fitted: Fitted, sample: Sample, observations: Observations, g
         rows = sample.take(observations.first[doubtful])
         scores.outside[doubtful], scores.guesses[doubtful], folds = _by_refitting(fitted, rows, len(observations))
         count = plural(observations.weights[doubtful].sum(), "observation")
-        how = "each" if folds >= len(doubtful) else "them" + f", in {folds} folds" * (folds > 1)
+        how = "each" if folds >= len(doubtful) else "them" if folds == 1 else f"them, in {folds} folds"
         notes.append(f"Pareto k is above {limit:.2f} for {count}, so the model was refitted without {how}.")
     place, inside = observations.place, float(scores.inside @ observations.weights)
     return HeldOut(scores.outside[place], scores.guesses[place], scores.pareto_k[place], inside, notes)
@@ -142,4 +142,4 @@ def _by_refitting(fitted: Fitted, doubtful: Sample, distinct: int) -> tuple[np.n
     is_small = folds * max(4 * work, fitted.model.size**2) <= _CHEAP  # the longer runs, and their whitening
     for fold in range(folds):
         leave_out(waiting[fold::folds], _CAREFUL_DRAWS if is_small else _QUICK_DRAWS)
-    return scores, guesses, folds + is_tried_at_once
+    return scores, guesses, folds + int(is_tried_at_once)

@@ -78,6 +78,8 @@ def _folded(summary: str, content: str) -> str:
 
 
 def _picture(figure: Figure, alternative: str) -> str:
+    for axis in (axis for ax in figure.axes for axis in (ax.xaxis, ax.yaxis) if not axis.get_label_text()):
+        axis.set_label_coords(0.5, 0.5)  # or matplotlib would measure every tick, again and again, to place no text
     width, height = np.round(100 * figure.get_size_inches()).astype(int)
     source = "data:image/png;base64," + base64.b64encode(figure.png(150)).decode()
     size = f'width="{width}" height="{height}"'

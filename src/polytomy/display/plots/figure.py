@@ -4,6 +4,7 @@ import io
 from typing import Any
 
 from matplotlib import rcParams
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 
 
@@ -15,8 +16,13 @@ class Picture(Figure):
         super().savefig(*arguments, **options)
 
     def png(self, dpi: float) -> bytes:
-        buffer = io.BytesIO()
-        self.savefig(buffer, format="png", dpi=dpi, metadata={"Software": None})
+        """In one pass, where `savefig` would draw everything twice."""
+        buffer, own = io.BytesIO(), self.dpi
+        self.set_dpi(dpi)
+        try:
+            FigureCanvasAgg(self).print_png(buffer, metadata={"Software": None})
+        finally:
+            self.set_dpi(own)
         return buffer.getvalue()
 
     def _repr_png_(self) -> tuple[bytes, dict[str, int]]:
