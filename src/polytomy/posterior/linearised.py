@@ -12,6 +12,7 @@ from polytomy.parallel import spans
 
 RowFunction = Callable[[np.ndarray], np.ndarray]  # (logits, points, rows), which it may overwrite, to (outputs, ...)
 Tangent = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # at one point: the values, and (outputs, logits, ...)
+Parts = list[tuple[slice | np.ndarray, Matrix]]  # of each design: the columns that some rows touch, and their matrix
 
 _PROBES = 6  # draws, each with its mirror image in the mean
 _NUDGE = 0.01  # of a logit. A slope need only be close, as the sample makes up the difference
@@ -33,62 +34,80 @@ class Spread:
             draws, mean[..., 0], np.concatenate([mean, probes, 2 * mean - probes], axis=2).reshape(len(draws), -1)
         )
 
+    def deviations(self, columns: slice | np.ndarray, draws: slice) -> np.ndarray:
+        return self.draws[columns, :, draws] - self.mean[columns, :, None]
+
 
 @dataclass(frozen=True)
 class LogOdds:
-    """Of some rows, as a sum of designs times their coefficients."""
+    """Of some rows, as a sum of designs times their coefficients. Each of any settings shifts them all alike."""
 
     designs: tuple[DesignRows, ...]
     coefficients: tuple[Spread, ...]
+    shifts: Spread | None = None  # with a setting in the place of a column
+
+    @property
+    def settings(self) -> int:
+        return 1 if self.shifts is None else len(self.shifts.mean)
 
     def take(self, rows: slice | np.ndarray) -> LogOdds:
         return replace(self, designs=tuple(own.take(rows) for own in self.designs))
 
+    def under(self, settings: slice) -> LogOdds:
+        return replace(self, shifts=self.shifts and Spread(*(own[settings] for own in vars(self.shifts).values())))
+
     def moved(self, distances: np.ndarray, slopes: np.ndarray) -> LogOdds:
         """By distances (terms, rows) along slopes (terms, logits, draws)."""
         moving = DesignRows(distances, self.designs[0].slots[:0], self.designs[0].values[:0])
-        return LogOdds((*self.designs, moving), (*self.coefficients, Spread.of(slopes)))
+        return replace(self, designs=(*self.designs, moving), coefficients=(*self.coefficients, Spread.of(slopes)))
 
     def at_probes(self, function: RowFunction, dtype: type) -> Iterator[tuple[slice, np.ndarray]]:
-        """Some rows, and the function's values (outputs, points, rows) on them."""
-        probes = [own.probes.astype(dtype) for own in self.coefficients]
-        for span, parts in self._tiles((1 + 2 * _PROBES) * (self._logits + 1), dtype):
-            yield span, function(self._at(probes, parts))
+        """Some rows, and the function's values (outputs * settings, points, rows) on them."""
+        probes, points = [own.probes.astype(dtype) for own in self.coefficients], 1 + 2 * _PROBES
+        shifts = self.shifts and self.shifts.probes.astype(dtype)
+        for span, parts in self._tiles(points * (self._logits + 1), dtype):
+            yield span, function(self._at(probes, shifts, parts)).reshape(-1, points, span.stop - span.start)
 
     def linear_sum(
         self, tangent: Tangent, weights: np.ndarray, draws: slice, outputs: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The weighted sum at the mean (outputs, 1), and each draw's first-order change in it (outputs, draws)."""
-        logits, level = self._logits, np.zeros((outputs, 1))
-        gradients = [np.zeros((len(own.mean), outputs * logits)) for own in self.coefficients]
-        for span, parts in self._tiles((logits + 1) * outputs, float):
-            values, slopes = tangent(self._at([own.mean for own in self.coefficients], parts))
-            level += (values[:, 0] @ weights[span])[:, None]
+        """The weighted sum at the mean (settings, outputs, 1), and some draws' first-order changes in it."""
+        shape, means = (outputs, self._logits, self.settings), [own.mean for own in self.coefficients]
+        level, by_shift = np.zeros((outputs, self.settings)), np.zeros(shape)
+        gradients = [np.zeros((len(own), by_shift.size)) for own in means]
+        for span, parts in self._tiles((self._logits + 1) * outputs, float):
+            values, slopes = tangent(self._at(means, self.shifts and self.shifts.mean, parts))
+            level += values @ weights[span]
+            slopes = slopes.reshape(by_shift.size, -1)
+            if self.shifts:
+                by_shift += (slopes @ weights[span]).reshape(shape)
             slopes *= weights[span]
             for gradient, (columns, matrix) in zip(gradients, parts):
-                gradient[columns] += matrix @ slopes.reshape(outputs * logits, -1).T
-        change = 0.0
+                gradient[columns] += matrix @ slopes.T
+        change = 0 if self.shifts is None else by_shift.transpose(2, 0, 1) @ self.shifts.deviations(slice(None), draws)
         for gradient, own in zip(gradients, self.coefficients):
-            flat = gradient.reshape(-1, outputs, logits).swapaxes(0, 1).reshape(outputs, -1)
-            chosen = own.draws.reshape(flat.shape[1], -1)[:, draws]
-            change = change + flat @ chosen - (flat @ own.mean.ravel())[:, None]
-        return level, np.asarray(change)
+            touched = np.flatnonzero(gradient.any(axis=1))
+            by_setting = gradient[touched].reshape(-1, *shape).transpose(3, 1, 0, 2)
+            change = change + np.tensordot(by_setting, own.deviations(touched, draws), axes=2)
+        return level.T[..., None], np.asarray(change)
 
     @property
     def _logits(self) -> int:
         return self.coefficients[0].mean.shape[1]
 
-    def _tiles(
-        self, elements_a_row: int, dtype: type
-    ) -> Iterator[tuple[slice, list[tuple[slice | np.ndarray, Matrix]]]]:
-        for span in spans(len(self.designs[0]), max(2 * CACHE_ELEMENTS // elements_a_row, 64)):
+    def _tiles(self, elements_a_row: int, dtype: type) -> Iterator[tuple[slice, Parts]]:
+        for span in spans(len(self.designs[0]), max(2 * CACHE_ELEMENTS // (elements_a_row * self.settings), 32)):
             yield span, [own.take(span).compact(dtype) for own in self.designs]
 
-    def _at(self, tables: list[np.ndarray], parts: list[tuple[slice | np.ndarray, Matrix]]) -> np.ndarray:
+    def _at(self, tables: list[np.ndarray], shifts: np.ndarray | None, parts: Parts) -> np.ndarray:
+        """(logits, settings * points, rows)."""
         first, *others = (linear_predictors(own[at], matrix, self._logits) for own, (at, matrix) in zip(tables, parts))
         for own in others:
             first += own
-        return first
+        if shifts is None:
+            return first
+        by_logit = shifts.reshape(len(shifts), self._logits, -1, 1).swapaxes(0, 1)
+        return np.add(first[:, None], by_logit, order="C").reshape(self._logits, -1, first.shape[2])
 
 
 def by_nudging(function: RowFunction, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

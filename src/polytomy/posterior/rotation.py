@@ -1,7 +1,6 @@
 """Samples of rows with unequal chances, which rotate from one batch of draws to the next."""
 
-from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,42 +10,43 @@ _NEWTON_STEPS = 5
 
 class Sample(NamedTuple):
     draws: slice
-    rows: np.ndarray
+    rows: Any  # their places, or a slice
     weights: np.ndarray  # that the rows stand for
 
     def where(self, is_kept: np.ndarray) -> Sample:
         return Sample(self.draws, self.rows[is_kept], self.weights[is_kept])
 
 
-@dataclass(frozen=True)
-class Rotation:
+class Split(NamedTuple):
+    """A run of rows: those that every sample holds, all the others, and each sample of those."""
+
+    certain: Sample
+    uncertain: Sample
     samples: list[Sample]
-    certain: Sample  # the rows that are in them all
-    uncertain: Sample  # all the others
 
     @classmethod
-    def of(cls, chances: np.ndarray, weights: np.ndarray, batches: int) -> Rotation:
-        """Each row's lottery moves on by an even step, so over all the samples it counts almost exactly once.
-
-        The batches are interleaved, so that no chain has a sample of its own.
-        """
-        lottery, samples = np.random.default_rng(0).random(len(chances)), []
-        for first in range(batches):
-            rows = np.flatnonzero(lottery < 1.5 * chances)  # no others have begun to fade in
-            inflations = _inflations(chances[rows], lottery[rows])
-            samples.append(Sample(slice(first, None, batches), rows, weights[rows] * inflations).where(inflations > 0))
-            lottery += 1 / batches
-            lottery -= lottery >= 1
-        whole = Sample(slice(None), np.arange(len(chances)), weights)
-        return cls(samples, whole.where(chances == 1), whole.where(chances < 1))
-
-    def within(self, run: slice) -> Rotation:
-        """Of these rows, and with the certain ones left out of the samples."""
-        certain, uncertain, *samples = (
-            own.where((run.start <= own.rows) & (own.rows < run.stop))
-            for own in (self.certain, self.uncertain, *self.samples)
+    def of(cls, samples: list[Sample], chances: np.ndarray, weights: np.ndarray, run: slice) -> Split:
+        certain = run.start + np.flatnonzero(chances[run] == 1)
+        return cls(
+            Sample(slice(0), certain, weights[certain]),
+            Sample(slice(None), run, weights[run] * (chances[run] < 1)),
+            [own.where((run.start <= own.rows) & (own.rows < run.stop) & (chances[own.rows] < 1)) for own in samples],
         )
-        return Rotation([own.where(~np.isin(own.rows, certain.rows)) for own in samples], certain, uncertain)
+
+
+def rotating(chances: np.ndarray, weights: np.ndarray, batches: int) -> list[Sample]:
+    """Each row's lottery moves on by an even step, so over all the samples it counts almost exactly once.
+
+    The batches are interleaved, so that no chain has a sample of its own.
+    """
+    lottery, samples = np.random.default_rng(0).random(len(chances)), []
+    for first in range(batches):
+        rows = np.flatnonzero(lottery < 1.5 * chances)  # no others have begun to fade in
+        inflations = _inflations(chances[rows], lottery[rows])
+        samples.append(Sample(slice(first, None, batches), rows, weights[rows] * inflations).where(inflations > 0))
+        lottery += 1 / batches
+        lottery -= lottery >= 1
+    return samples
 
 
 def enough(squares: np.ndarray, weights: np.ndarray, earlier: np.ndarray | None) -> np.ndarray:

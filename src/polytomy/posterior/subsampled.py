@@ -8,29 +8,31 @@ The draws are dealt into batches, and the sample rotates from one to the next. I
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from polytomy.engine.design_rows import DesignRows
+from polytomy.parallel import spans
 from polytomy.posterior.linearised import LogOdds, Spread, Tangent, by_nudging, strays
 from polytomy.posterior.predictor import Move, Predictor, along_paths, runs
-from polytomy.posterior.rotation import Rotation, Sample, enough
+from polytomy.posterior.rotation import Sample, Split, enough, rotating
 
 # The sd of a draw's added error, in posterior sds. It widens an interval by a thousandth. Fewer batches get less.
 TOLERANCE, MOST_BATCHES = 0.04, 16
 _LEAST_BATCH = 200  # draws
 LEAST_ROWS = 2000  # of a cell
 _MOST_SAMPLED = 0.6  # of the rows, past which all are as cheap
-_MANY_SETTINGS = 32  # for these, half of that: each needs its own linear sums
+_MANY_SETTINGS = 32  # for these, two thirds of that: each needs its own linear sums
+_MOST_STRAYS = 8_000_000  # at a time
 _ROUNDS_EVENLY = 1000  # sampled rows, past which single precision may serve
 _SCENARIO = 0.5  # of the tolerance, for what users mostly subtract
 _CONTRAST = 2.5  # of it, for a step that only stands in for the contrasts
 _STEEP, _NUDGE = 2.0, 0.05  # in log odds: for an sd of a column, and for a small step
 _TINY = 0.25  # a draw's probability, over that at the mean
 
-# From a predictor of some draws, those draws, some rows and their weights, to (cells, [questions,] outputs, draws).
+# From a predictor of some draws, those draws, some rows and their weights, to (cells, [settings,] outputs, draws).
 Exact = Callable[[Predictor, slice, np.ndarray, np.ndarray], np.ndarray]
 LinearSum = Callable[[Sample], tuple[np.ndarray, np.ndarray]]
 Sides = Sequence[tuple[float, LogOdds]]  # each with its sign
@@ -55,29 +57,28 @@ class Subsampled(Predictor):
             return predictor.sums(rows.take(chosen), cells[chosen], own)
 
         sides = [(1, self._log_odds_of(rows))]
-        return self._estimate(exact, self._tangent, [sides], cells, weights, positive=True)
+        return self._estimate(exact, self._tangent, sides, cells, weights, positive=True)
 
     def shifted_sums(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, shifts: np.ndarray) -> np.ndarray:
         def exact(predictor: Predictor, draws: slice, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
             return predictor.shifted_sums(rows.take(chosen), cells[chosen], own, shifts[..., draws])
 
-        ones = np.ones((1, len(rows)))
-        settings = [[(1, self._log_odds_of(rows).moved(ones, own[None]))] for own in shifts]
-        return self._estimate(exact, self._tangent, settings, cells, weights, positive=True)
+        sides = [(1, replace(self._log_odds_of(rows), shifts=Spread.of(shifts)))]
+        return self._estimate(exact, self._tangent, sides, cells, weights, positive=True)
 
     def differences(self, above: DesignRows, below: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
         def exact(predictor: Predictor, draws: slice, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
             return predictor.differences(above.take(chosen), below.take(chosen), cells[chosen], own)
 
         sides = [(1, self._log_odds_of(above)), (-1, self._log_odds_of(below))]
-        return self._estimate(exact, self._tangent, [sides], cells, weights)
+        return self._estimate(exact, self._tangent, sides, cells, weights)
 
     def sensitivities(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray) -> np.ndarray:
         def exact(predictor: Predictor, draws: slice, chosen: np.ndarray, own: np.ndarray) -> np.ndarray:
             return predictor.sensitivities(rows.take(chosen), cells[chosen], own)
 
         return self._estimate(
-            exact, partial(by_nudging, self._derivatives), [[(1, self._log_odds_of(rows))]], cells, weights
+            exact, partial(by_nudging, self._derivatives), [(1, self._log_odds_of(rows))], cells, weights
         )
 
     def moved(self, rows: DesignRows, cells: np.ndarray, weights: np.ndarray, moves: Sequence[Move]) -> np.ndarray:
@@ -91,52 +92,52 @@ class Subsampled(Predictor):
             return predictor.moved(rows.take(chosen), cells[chosen], own, [unsigned])[:, 0]
 
         sides = [(1, self._log_odds_of(rows).moved(move.distances, move.slopes)), (-1, self._log_odds_of(rows))]
-        return self._estimate(exact, self._tangent, [sides], cells, weights * move.signs)
+        return self._estimate(exact, self._tangent, sides, cells, weights * move.signs)
 
     def _estimate(
         self,
         exact: Exact,
         tangent: Tangent,
-        questions: Sequence[Sides],
+        sides: Sides,
         cells: np.ndarray,
         weights: np.ndarray,
         positive: bool = False,
     ) -> np.ndarray:
-        """`exact` must agree with the `tangent`'s values, summed over each question's sides."""
-        chances, sampled, is_scenario = np.ones(len(cells)), [], positive and not questions[1:]
+        """`exact` must agree with the `tangent`'s values, summed over the sides."""
+        chances, sampled = np.ones(len(cells)), []
         for run in (run for run in runs(cells) if run.stop - run.start >= LEAST_ROWS):
-            parts = [[own.take(run) for _, own in sides] for sides in questions]
-            if (found := self._chances(parts, weights[run], positive)) is not None:
+            if (found := self._chances([own.take(run) for _, own in sides], weights[run], positive)) is not None:
                 chances[run] = found
                 sampled.append(run)
         if not sampled:
             return exact(self._whole, slice(None), np.arange(len(cells)), weights)
+        is_scenario = positive and sides[0][1].settings == 1
         predictor = self._double if is_scenario or chances.sum() < _ROUNDS_EVENLY else self._whole
-        rotation = Rotation.of(chances, weights, self._batches)
-        by_batch = [exact(predictor.of_draws(own.draws), *own) for own in rotation.samples]
+        samples = rotating(chances, weights, self._batches)
+        by_batch = [exact(predictor.of_draws(own.draws), *own) for own in samples]
         result = np.empty((*by_batch[0].shape[:-1], self.count))
-        for sample, found in zip(rotation.samples, by_batch):
+        for sample, found in zip(samples, by_batch):
             result[..., sample.draws] = found
-        by_question = result if result.ndim == 4 else result[:, None]
+        linear_sum = partial(_linear_sum, tangent, sides, result.shape[-2])
         for run in sampled:
-            within = rotation.within(run)
-            for sides, own in zip(questions, by_question[cells[run.start]]):
-                _correct(own, partial(_linear_sum, tangent, sides, len(own)), within, positive)
+            sums = result[cells[run.start]].reshape(-1, *result.shape[-2:])
+            _correct(sums, linear_sum, Split.of(samples, chances, weights, run), positive)
         return result
 
-    def _chances(self, questions: list[list[LogOdds]], weights: np.ndarray, positive: bool) -> np.ndarray | None:
+    def _chances(self, sides: list[LogOdds], weights: np.ndarray, positive: bool) -> np.ndarray | None:
         """Each row's, or None if all the rows are as cheap."""
-        is_lone, tolerance = not questions[1:], TOLERANCE * np.sqrt(self._batches / MOST_BATCHES)
-        tolerance *= _SCENARIO if positive and is_lone else 1
+        settings, tolerance = sides[0].settings, TOLERANCE * np.sqrt(self._batches / MOST_BATCHES)
+        tolerance *= _SCENARIO if positive and settings == 1 else 1
         # A lone question may be set against another call's, and rounding must not give the two different samples.
-        dtype = np.float64 if is_lone else self._whole.dtype
-        judged = [partial(strays, [own], dtype, tolerance) for sides in questions for own in sides]
-        if nudged := self._nudged(first := questions[0][0]):
-            is_contrast = self.compares_settings and not is_lone
+        dtype = np.float64 if settings == 1 else self._whole.dtype
+        groups = spans(settings, _MOST_STRAYS // (len(weights) * len(self.model.categories)))
+        judged = [partial(strays, [own.under(group)], dtype, tolerance) for own in sides for group in groups]
+        if nudged := self._nudged(first := sides[0].under(slice(1))):
+            is_contrast = self.compares_settings and settings > 1
             drift = _NUDGE if positive and not is_contrast else 0
             step = partial(strays, [first, nudged], np.float64, tolerance * (_CONTRAST if is_contrast else 1), drift)
-            judged = [step, *(judged if is_contrast else judged[1:])]
-        chances, most = None, _MOST_SAMPLED / (1 if len(questions) < _MANY_SETTINGS else 2)
+            judged = [step, *(judged if settings > 1 else judged[1:])]
+        chances, most = None, _MOST_SAMPLED / (1 if settings < _MANY_SETTINGS else 1.5)
         for judge in judged:
             chances = enough(judge(function=self._probabilities, weights=weights), abs(weights), chances)
             if chances.mean() >= most:
@@ -190,17 +191,17 @@ class Subsampled(Predictor):
         return Spread.of(self.coefficients)
 
 
-def _correct(sums: np.ndarray, linear_sum: LinearSum, rotation: Rotation, positive: bool) -> None:
-    """Add to one cell's `sums` (outputs, draws) what its samples miss of the linear part."""
-    level, change = linear_sum(rotation.uncertain)
-    certain = linear_sum(rotation.certain)[0] if positive else 0.0
-    for sample in rotation.samples:
-        own, (sample_level, sample_change) = sums[:, sample.draws], linear_sum(sample)
-        estimate = own + (level - sample_level) + (change[:, sample.draws] - sample_change)
+def _correct(sums: np.ndarray, linear_sum: LinearSum, rows: Split, positive: bool) -> None:
+    """Add to one cell's `sums` (settings, outputs, draws) what its samples miss of the linear part."""
+    level, change = linear_sum(rows.uncertain)
+    certain = linear_sum(rows.certain)[0] if positive else 0.0
+    for sample in rows.samples:
+        own, (sample_level, sample_change) = sums[..., sample.draws], linear_sum(sample)
+        estimate = own + (level - sample_level) + (change[..., sample.draws] - sample_change)
         if positive and (is_tiny := (own < _TINY * (certain + sample_level)) | (estimate <= 0)).any():
             # Such a draw would drown in an added correction, or fall below zero.
             estimate = np.where(is_tiny, own * (certain + level) / (certain + sample_level), estimate)
-            estimate *= (certain + level).sum() / estimate.sum(axis=0)
+            estimate *= (certain + level).sum(axis=1, keepdims=True) / estimate.sum(axis=1, keepdims=True)
         own[...] = estimate
 
 
