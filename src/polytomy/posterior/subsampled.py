@@ -24,7 +24,7 @@ TOLERANCE, MOST_BATCHES = 0.04, 16
 _LEAST_BATCH = 200  # draws
 LEAST_ROWS = 2000  # of a cell
 _MOST_SAMPLED = 0.6  # of the rows, past which all are as cheap
-_MANY_SETTINGS = 32  # for these, two thirds of that: each needs its own linear sums
+_MANY_SETTINGS = 32  # for these, a sixth of that: each needs its own linear sums
 _MOST_STRAYS = 8_000_000  # at a time
 _ROUNDS_EVENLY = 1000  # sampled rows, past which single precision may serve
 _SCENARIO = 0.5  # of the tolerance, for what users mostly subtract
@@ -137,7 +137,7 @@ class Subsampled(Predictor):
             drift = _NUDGE if positive and not is_contrast else 0
             step = partial(strays, [first, nudged], np.float64, tolerance * (_CONTRAST if is_contrast else 1), drift)
             judged = [step, *(judged if settings > 1 else judged[1:])]
-        chances, most = None, _MOST_SAMPLED / (1 if settings < _MANY_SETTINGS else 1.5)
+        chances, most = None, _MOST_SAMPLED / (1 if settings < _MANY_SETTINGS else 6)
         for judge in judged:
             chances = enough(judge(function=self._probabilities, weights=weights), abs(weights), chances)
             if chances.mean() >= most:
