@@ -3,9 +3,7 @@
 import gc
 
 import pytest
-
-from polytomy.engine import diagnostics
-from polytomy.engine.samplers import sampling
+from helpers import brief
 
 
 def pytest_collection_finish():
@@ -13,8 +11,11 @@ def pytest_collection_finish():
 
 
 @pytest.fixture
-def rough_pictures(monkeypatch):
-    """Pictures are still drawn, but small and with no layout, fewer points on a curve, and less work for a report."""
+def rough_pictures(monkeypatch, request):
+    """Pictures are small and have no layout, with fewer points on a curve, and less work for a report.
+
+    All are built, but only the tests of display have matplotlib paint those of a report.
+    """
     from polytomy.display import report
     from polytomy.display.plots import curves
     from polytomy.display.plots.figure import Picture
@@ -25,18 +26,12 @@ def rough_pictures(monkeypatch):
         figure.set_layout_engine("none")
         return png(figure, 30)
 
-    monkeypatch.setattr(Picture, "png", rough)
+    monkeypatch.setattr(Picture, "png", rough if request.path.parent.name == "display" else lambda *_: b"")
     monkeypatch.setattr(curves, "_POINTS", 13)
     monkeypatch.setattr(report, "_WORK", 1e7)
 
 
 @pytest.fixture(scope="module")
 def brief_chains():
-    """A tenth of the draws, judged as leniently as so few must be."""
-    sample = sampling.sample
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sampling, "chain_shape", lambda draws, most, copies: (4, max(draws // (80 * copies), 40) * 2))
-        patch.setattr(sampling, "sample", lambda samplers, length, ess, *rest: sample(samplers, length, 40, *rest))
-        for module in (diagnostics, sampling):
-            patch.setattr(module, "RHAT_LIMIT", 1.15)
+    with brief():
         yield

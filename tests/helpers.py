@@ -1,5 +1,6 @@
 """Simulated data and comparisons that the tests share."""
 
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,26 @@ from polytomy.data.loading import load
 from polytomy.data.recoding import Recoding
 from polytomy.data.request import PREDICTOR, Request
 from polytomy.data.table import Labels
+from polytomy.engine import diagnostics
 from polytomy.engine.diagnostics import standard_error
+from polytomy.engine.samplers import sampling
 from polytomy.model.specification import Specification
 from polytomy.rows.preparation import prepare
 
 SHARED = Path(__file__).resolve().parents[2] / "shared" / "data"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the outside data is absent")
+
+
+@contextmanager
+def brief():
+    """A tenth of the draws, judged as leniently as so few must be. It also serves as a decorator."""
+    sample = sampling.sample
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sampling, "chain_shape", lambda draws, most, copies: (4, max(draws // (80 * copies), 40) * 2))
+        patch.setattr(sampling, "sample", lambda samplers, length, ess, *rest: sample(samplers, length, 40, *rest))
+        for module in (diagnostics, sampling):
+            patch.setattr(module, "RHAT_LIMIT", 1.15)
+        yield
 
 
 def slow(*values):

@@ -161,7 +161,9 @@ runpy.run_module("polytomy", run_name="__main__")
     assert (done.returncode, done.stderr) == (128 + signal.SIGINT, "polytomy: Interrupted.\n")
 
 
-@pytest.mark.parametrize("first", ["import polytomy.fit", "from polytomy import compare", "from polytomy import *"])
+@pytest.mark.parametrize(
+    "first", ["import polytomy.fit", slow("from polytomy import compare"), slow("from polytomy import *")]
+)
 def test_fit_is_the_function_whatever_is_imported_first(first):
     done = python(f"""
 import sys, polytomy

@@ -1,5 +1,5 @@
 import sys
 
-from polytomy.cli import main
+from polytomy.cli import script
 
-sys.exit(main())
+sys.exit(script())

@@ -5,7 +5,7 @@ import tracemalloc
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import softmax_by_hand, survey_frame
+from helpers import slow, softmax_by_hand, survey_frame
 from scipy.stats import rankdata
 
 import polytomy
@@ -76,7 +76,7 @@ def step(rng, estimates, expected):
     return sign(np.float64(2.5), estimates), expected.assign(draws=[sign(2.5, own) for own in expected["draws"]])
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(21), *map(slow, range(21, 40))])
 def test_every_operation_equals_the_same_on_the_draws(seed, monkeypatch):
     if seed % 3 == 0:  # nothing is kept, and every block is a few quantities
         monkeypatch.setattr(answer, "_WORTH_KEEPING", 0)

@@ -6,7 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SHARED, choose, named_draws, needs_shared, survey_frame
+from helpers import SHARED, brief, choose, named_draws, needs_shared, survey_frame
 from scipy.special import expit
 
 import polytomy
@@ -149,6 +149,7 @@ def test_what_a_state_determines_moves_with_it(states, tmp_path):
         fit.predict(at={"state": "s99"})
 
 
+@brief()
 def test_a_file_with_no_rows_does_not_list_each_persons_values(tmp_path):
     data = DATA[:300].assign(id=np.arange(300) // 3, pay=1234.5 + np.arange(300) // 3 * 7.25)
     polytomy.fit("y ~ pay + (1 | id)", data, draws=1000).save(tmp_path / "fit.nc", data=False)

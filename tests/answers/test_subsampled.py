@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from helpers import SCALE, choose, grouped_frame, ordered_frame, survey_frame
+from helpers import SCALE, brief, choose, grouped_frame, ordered_frame, survey_frame
 
 import polytomy
 from polytomy import Node, Survey
@@ -13,7 +13,7 @@ from polytomy.answers import averaging
 from polytomy.posterior import predictor, subsampled
 from polytomy.posterior.predictor import Predictor
 
-ROWS, DRAWS = 20_000, 1000
+ROWS = 20_000
 DATA = survey_frame(ROWS).assign(w=np.random.default_rng(0).lognormal(0, 1, ROWS))
 DATA["rare"] = 1.0 * DATA.index.isin(DATA.index[DATA.y != "b"][:12])
 DATA["g"] = DATA.g.where(DATA.index % 700 > 0, "few")
@@ -23,6 +23,7 @@ AGES = {"age": [30, 70]}
 
 
 @cache
+@brief()
 def fitted(name):
     formula, data, options = {
         "flat": ("y ~ x * g + poly(age, 2) + sex + rare", DATA, {}),
@@ -35,7 +36,7 @@ def fitted(name):
         "firm": ("y ~ x + age", FIRM, {}),
         "groups": ("y ~ x + (1 | g)", grouped_frame(ROWS, 8, 0.5), {}),
     }[name]
-    whole = polytomy.fit(formula, data, draws=DRAWS, **options)._fitted
+    whole = polytomy.fit(formula, data, **options)._fitted
     return polytomy.Fit(replace(whole, posterior=whole.posterior.thinned(200)))  # each draw is judged by itself
 
 

@@ -72,7 +72,7 @@ def test_against_quadrature_on_a_skewed_posterior():
         assert_mean(fit.coefficients().draws() ** power, np.average(grid**power, weights=mass))
 
 
-@pytest.mark.parametrize("terms", ["x + h", "x + (1 | g)", "x + (1 + x | g)"])
+@pytest.mark.parametrize("terms", ["x + h", "x + (1 | g)", slow("x + (1 + x | g)")])
 def test_with_no_attributes_it_is_the_plain_softmax(terms):
     data = grouped_frame(120, 15, 1.0)
     choice, plain = (polytomy.fit(f"y ~ {terms}", data, choices=own) for own in (polytomy.Choices(), None))

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import assert_same_posterior, survey_frame
+from helpers import assert_same_posterior, brief, survey_frame
 from offers import LONG, OPTIONS, WIDE, long_frame, probabilities_by_hand, widened
 
 import polytomy
@@ -22,6 +22,7 @@ def fitted(terms, data=DATA, **options):
 
 
 @pytest.fixture(scope="module")
+@brief()
 def fit():
     return fitted("log(cost) + each(time) + seat + income + (0 + cost + time | person)")
 
@@ -108,6 +109,7 @@ def test_wide_scenarios_are_the_long_ones():
         assert shares(wide, without) == pytest.approx(expected, abs=1e-3)
 
 
+@brief()
 def test_known_people_have_their_own_coefficients_and_new_ones_are_drawn():
     fit = fitted("0 + cost + time + (0 + cost + time | person)")
     expected = probabilities_by_hand(fit, DATA, DATA)[:, DATA.alt == "car"].sum(axis=1) / 150

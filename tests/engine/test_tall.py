@@ -129,7 +129,7 @@ def is_expanded(fit):
     return all("pseudo-marginal" in method for method in fit._fitted.record.methods)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize("name", [slow(name) if name in ("collinear", "learned slopes") else name for name in MODELS])
 def test_the_same_posterior_and_notes_as_from_every_row(name, monkeypatch):
     formula, data, options = MODELS[name]
     whole = polytomy.fit(formula, data, **options)

@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pyreadstat
 import pytest
-from helpers import SCALE, assert_mean, assert_same_posterior, named_draws, ordered_frame, slow
+from helpers import SCALE, assert_mean, assert_same_posterior, brief, named_draws, ordered_frame, slow
 from scipy.special import expit
 from scipy.stats import norm
 
@@ -57,6 +57,7 @@ def test_the_rows_of_the_coefficient_table():
         ("each(C(c)) + x", {"c[3]": 1, "x": 0.5}),
     ],
 )
+@brief()
 def test_predictions_follow_from_the_reported_coefficients(formula, values, standardize):
     """So no column that was centred for the sampler gives a shared term a slope for each cut."""
     row = {"x": 0.5, "age": 40, "sex": "M", "g": "w", "c": 3}
@@ -80,7 +81,7 @@ def test_two_categories_are_logistic_regression(formula, options):
     assert_same_posterior(np.stack([ordered[term] for _, term in plain], 2), np.stack(list(plain.values()), 2))
 
 
-@pytest.mark.parametrize("formula", ["y ~ x + g", "y ~ each(x) + (1 | g)"])
+@pytest.mark.parametrize("formula", ["y ~ x + g", slow("y ~ each(x) + (1 | g)")])
 def test_reversing_the_order_changes_no_prediction(formula):
     """On so few rows that the prior matters."""
     up, down = (fit(formula, DATA[:25], ordered=order, draws=8000) for order in (SCALE, SCALE[::-1]))

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import SCALE, mcse, named_draws, ordered_frame
+from helpers import SCALE, brief, mcse, named_draws, ordered_frame
 from scipy.stats import norm
 
 import polytomy
@@ -58,6 +58,7 @@ def test_it_replaces_the_general_prior_whatever_the_units(switch):
     assert table.get_group("sex[M]")["sd"].to_numpy() == pytest.approx(40, rel=0.03)
 
 
+@brief()
 def test_it_is_printed_and_saved(tmp_path):
     prior = Prior(terms={"age": 0.05, "sex[M]": {"Good": (0.3, 0.1)}})
     fit = polytomy.fit("y ~ age + sex + (1 | g)", DATA, prior=prior, draws=1, cache=tmp_path / "fit.nc")

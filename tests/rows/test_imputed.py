@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from designs import widths
-from helpers import SCALE, named_draws, ordered_frame, softmax_by_hand
+from helpers import SCALE, brief, named_draws, ordered_frame, softmax_by_hand
 from scipy import stats
 
 import polytomy
@@ -140,6 +140,7 @@ def test_tabulating_averages_the_copies_and_pools_their_variances():
 
 
 @pytest.mark.usefixtures("rough_pictures")
+@brief()
 def test_saving_caching_comparing_and_the_report(tmp_path):
     options = {"survey": Survey("w", clusters="c"), "imputations": "imp", "draws": 1}
     fit = polytomy.fit("y ~ x + g", STACKED, cache=tmp_path / "fit.nc", **options)

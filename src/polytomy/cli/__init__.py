@@ -1,9 +1,10 @@
 """The command line. Results go to standard output; notes, progress and errors to standard error."""
 
+import gc
 import io
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 
 from polytomy.cli.process import Outlet, interruptible
@@ -12,7 +13,7 @@ from polytomy.errors import ConvergenceWarning, PolytomyError
 MISTAKE, NOT_CONVERGED, INTERRUPTED, PIPE_CLOSED = 2, 3, 130, 141
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def main(arguments: Sequence[str] | None = None, after_imports: Callable[[], None] = lambda: None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A file or a pipe gets UTF-8 in any locale, so that labels survive; a terminal gets what it can show.
         sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
@@ -20,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     with redirect_stdout(results), redirect_stderr(Outlet(sys.stderr)):
         try:
             with interruptible():
-                converged = _run(arguments)
+                converged = _run(arguments, after_imports)
         except PolytomyError as error:
             return _stop(str(error), MISTAKE)
         except MemoryError:
@@ -34,11 +35,26 @@ def main(arguments: Sequence[str] | None = None) -> int:
     return 0 if converged else NOT_CONVERGED
 
 
-def _run(arguments: Sequence[str] | None) -> bool:
+def script() -> int:
+    """For a process of our own, where searching the libraries for garbage would take a third of a short command."""
+
+    def collect_again() -> None:
+        gc.freeze()
+        gc.enable()
+
+    gc.disable()
+    status = main(after_imports=collect_again)
+    gc.freeze()
+    return status
+
+
+def _run(arguments: Sequence[str] | None, after_imports: Callable[[], None]) -> bool:
     # These take long enough to import that Ctrl-C may come meanwhile.
     from polytomy.cli import commands
     from polytomy.cli.parser import build_parser
     from polytomy.display.tables import printable
+
+    after_imports()
 
     def show_as_note(message: Warning | str, *details: object, **more: object) -> None:
         print(f"Note: {printable(str(message))}", file=sys.stderr)
