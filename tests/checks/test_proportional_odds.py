@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import SCALE, ordered_frame
+from helpers import SCALE, ordered_frame, slow
 from scipy.stats import binom, kstest
 
 import polytomy
@@ -19,7 +19,7 @@ def check(formula, data, **options):
     return polytomy.fit(formula, data, **{"ordered": SCALE, "draws": 1000} | options).check()
 
 
-@pytest.mark.parametrize("setting", SETTINGS)
+@pytest.mark.parametrize("setting", ["plain", "survey", slow("groups")])
 def test_the_term_that_breaks_it_is_named_and_each_mends_it(setting):
     (formula, options), data = SETTINGS[setting], ordered_frame(2000, by_cut=(0.6, 0, -0.6))
     assert "Try each(sex)." in check(formula, data, **options).findings[0]

@@ -22,7 +22,6 @@ def fitted(terms, data=DATA, **options):
 
 
 @pytest.fixture(scope="module")
-@brief()
 def fit():
     return fitted("log(cost) + each(time) + seat + income + (0 + cost + time | person)")
 

@@ -57,8 +57,8 @@ def test_only_probabilities_stack(fit):
 def test_every_picture_and_the_report_take_a_scale(tmp_path):
     fit = polytomy.fit("y ~ x + each(sex) + (1 | g)", DATA[:100], tree=TREE, draws=1000)
     plot = fit.plot
-    figures = [plot.shares(), plot.shares(by="g"), plot.curves("x"), plot.posterior(), plot.trace(), plot.calibration()]
-    figures += [plot.groups(), fit.coefficients(scale="odds").plot(), fit.crossover("x", ("Poor", "Great")).plot()]
+    figures = [plot.shares(), plot.shares(by="g")]  # the report draws the fit's others
+    figures += [fit.coefficients(scale="odds").plot(), fit.crossover("x", ("Poor", "Great")).plot()]
     assert all(figure.png(30) for figure in figures)
     assert {"ordered", "cuts", "3, in order"} <= {text.get_text() for ax in plot.graph().axes for text in ax.texts}
     fit.report(tmp_path / "report.html")

@@ -313,7 +313,7 @@ def test_several_scales_are_told_apart():
     [
         slow("x:sex", "x + sex + (1 + x || g)"),
         slow(["sex", "sex:x"], "x + (1 + x || g)"),
-        ("x * sex", "(1 + x || g)"),
+        slow("x * sex", "(1 + x || g)"),
         ("x", "sex + x:sex + (1 + x || g)"),
         ("g", "x * sex"),
         slow("(0 + x | g)", "x * sex + (1 | g)"),

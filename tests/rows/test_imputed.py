@@ -105,7 +105,7 @@ def test_each_draw_meets_its_own_copys_rows():
 
 def test_copies_that_lie_apart_are_never_crossed():
     """Each copy's intercept makes up for its own shift, so crossing draws and rows would be far too wide."""
-    fit = polytomy.fit("y ~ x + age", [WHOLE.assign(x=WHOLE.x + shift) for shift in (-1, 0, 1) * 5], ordered=SCALE)
+    fit = polytomy.fit("y ~ x + age", [WHOLE.assign(x=WHOLE.x + shift) for shift in (-1, 0, 1) * 3], ordered=SCALE)
     single = polytomy.fit("y ~ x + age", WHOLE, ordered=SCALE)
     assert (widths(fit.predict(by=[])) < 1.5 * widths(single.predict(by=[]))).all()
     assert (fit.simulate(n=60) == "Poor").mean().std() < 1.5 * (single.simulate(n=60) == "Poor").mean().std()

@@ -50,9 +50,6 @@ def check_case(seed):
         assert fit.test()["p"].dropna().between(0, 1).all()
 
 
-REPEATS = (20, 22, 23)  # dear cases with the term and the tree of case 13 or 16
-
-
-@pytest.mark.parametrize("seed", [slow(own) if own in REPEATS else own for own in range(24)])
+@pytest.mark.parametrize("seed", [*range(14), *map(slow, range(14, 24))])
 def test_every_answer_is_sound(seed):
     check_case(seed)

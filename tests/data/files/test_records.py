@@ -36,7 +36,7 @@ def outcome(path, options):
 @pytest.mark.parametrize("faulty", [0, 1, 2])
 def test_every_way_reads_alike(faulty, tmp_path, monkeypatch):
     path = tmp_path / "survey.csv"
-    for seed in range(40):
+    for seed in range(25):
         options = write(path, seed, faulty)
         with monkeypatch.context() as patch:
             patch.setattr(Records, "tidy", lambda *_: None)

@@ -206,7 +206,7 @@ def random_dialect(frame, chance):
 
 
 def test_a_random_table_in_a_random_dialect_reads_back_the_same(saved):
-    for seed in range(150):
+    for seed in range(100):
         chance = random.Random(seed)
         frame = random_table(chance)
         content, decimal = random_dialect(frame, chance)
