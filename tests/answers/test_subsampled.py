@@ -53,6 +53,7 @@ QUESTIONS = {
     ),
     "a tiny step": ("linear", lambda fit: fit.effects({"x": "+0.00001"})),
     "a close pair": ("linear", lambda fit: fit.effects({"x": (0, 0.00001)})),
+    "a long grid": ("linear", lambda fit: fit.predict(at={"age": np.linspace(-50, 150, 25)})),
     "a close grid": ("linear", lambda fit: fit.predict(at={"age": [50, 50.0002]}).contrast("age")),
     "a steep slope": ("steep", lambda fit: fit.effects()),
     "a steep step": ("steep", lambda fit: fit.effects({"x": "+0.01"})),

@@ -11,10 +11,12 @@ from polytomy.engine.matrices import Matrix, linear_predictors
 from polytomy.parallel import spans
 
 RowFunction = Callable[[np.ndarray], np.ndarray]  # (logits, points, rows), which it may overwrite, to (outputs, ...)
-Tangent = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]  # at one point: the values, and (outputs, logits, ...)
+# From logits and the rows' weights, to weighted values and their slopes (outputs, logits, points, rows).
+Tangent = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
 Parts = list[tuple[slice | np.ndarray, Matrix]]  # of each design: the columns that some rows touch, and their matrix
 
 _PROBES = 6  # draws, each with its mirror image in the mean
+_ALIKE = 0.7  # in log odds: no probability differs by more than twice
 _NUDGE = 0.01  # of a logit. A slope need only be close, as the sample makes up the difference
 
 
@@ -53,7 +55,18 @@ class LogOdds:
     def take(self, rows: slice | np.ndarray) -> LogOdds:
         return replace(self, designs=tuple(own.take(rows) for own in self.designs))
 
-    def under(self, settings: slice) -> LogOdds:
+    def unlike(self) -> np.ndarray:
+        """Settings that stand for all: under each of the others, the rows stray about as under one of these."""
+        if self.shifts is None:
+            return np.zeros(1, int)
+        probes = np.pad(self.shifts.probes.reshape(self.settings, self._logits, -1), [(0, 0), (0, 1), (0, 0)])
+        chosen = [0]
+        for setting in range(1, self.settings):
+            if np.ptp(probes[chosen] - probes[setting], axis=1).max(axis=1).min() > _ALIKE:
+                chosen.append(setting)
+        return np.array(chosen)
+
+    def under(self, settings: np.ndarray) -> LogOdds:
         return replace(self, shifts=self.shifts and Spread(*(own[settings] for own in vars(self.shifts).values())))
 
     def moved(self, distances: np.ndarray, slopes: np.ndarray) -> LogOdds:
@@ -76,12 +89,11 @@ class LogOdds:
         level, by_shift = np.zeros((outputs, self.settings)), np.zeros(shape)
         gradients = [np.zeros((len(own), by_shift.size)) for own in means]
         for span, parts in self._tiles((self._logits + 1) * outputs, float):
-            values, slopes = tangent(self._at(means, self.shifts and self.shifts.mean, parts))
-            level += values @ weights[span]
+            values, slopes = tangent(self._at(means, self.shifts and self.shifts.mean, parts), weights[span])
+            level += values.sum(axis=2)
             slopes = slopes.reshape(by_shift.size, -1)
             if self.shifts:
-                by_shift += (slopes @ weights[span]).reshape(shape)
-            slopes *= weights[span]
+                by_shift += (slopes @ np.ones(slopes.shape[1])).reshape(shape)
             for gradient, (columns, matrix) in zip(gradients, parts):
                 gradient[columns] += matrix @ slopes.T
         change = 0 if self.shifts is None else by_shift.transpose(2, 0, 1) @ self.shifts.deviations(slice(None), draws)
@@ -110,12 +122,12 @@ class LogOdds:
         return np.add(first[:, None], by_logit, order="C").reshape(self._logits, -1, first.shape[2])
 
 
-def by_nudging(function: RowFunction, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def by_nudging(function: RowFunction, logits: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A `Tangent`, for a function whose slopes are not known."""
     values = function(logits + _NUDGE * np.eye(len(logits), len(logits) + 1, 1)[..., None])
     slopes = values[:, 1:] - values[:, :1]
-    slopes /= _NUDGE
-    return values[:, :1], slopes
+    slopes *= weights / _NUDGE
+    return values[:, :1] * weights, slopes
 
 
 def strays(

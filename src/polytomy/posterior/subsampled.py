@@ -130,9 +130,12 @@ class Subsampled(Predictor):
         tolerance *= _SCENARIO if positive and settings == 1 else 1
         # A lone question may be set against another call's, and rounding must not give the two different samples.
         dtype = np.float64 if settings == 1 else self._whole.dtype
-        groups = spans(settings, _MOST_STRAYS // (len(weights) * len(self.model.categories)))
+        unlike = sides[0].unlike()
+        groups = [
+            unlike[own] for own in spans(len(unlike), _MOST_STRAYS // (len(weights) * len(self.model.categories)))
+        ]
         judged = [partial(strays, [own.under(group)], dtype, tolerance) for own in sides for group in groups]
-        if nudged := self._nudged(first := sides[0].under(slice(1))):
+        if nudged := self._nudged(first := sides[0].under(unlike[:1])):
             is_contrast = self.compares_settings and settings > 1
             drift = _NUDGE if positive and not is_contrast else 0
             step = partial(strays, [first, nudged], np.float64, tolerance * (_CONTRAST if is_contrast else 1), drift)
@@ -161,10 +164,12 @@ class Subsampled(Predictor):
         """Of each probability in each logit: (categories * logits, points, rows)."""
         return self._tangent(logits)[1].reshape(-1, *logits.shape[1:])
 
-    def _tangent(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _tangent(self, logits: np.ndarray, weights: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         tree, size = self.model.tree, len(self.model.categories)
         slopes = np.zeros((size, *logits.shape), logits.dtype)
         probabilities, by_node = along_paths(tree, logits)
+        if weights is not None:
+            probabilities *= weights
         for fork, shares in zip(tree.forks, by_node):
             for category in fork.categories:
                 scores = shares.scores(np.full(logits.shape[2], fork.branch_of(size)[category]))
