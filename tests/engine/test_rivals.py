@@ -9,6 +9,9 @@ import polytomy
 from polytomy.engine import pairs, rivals
 from polytomy.engine.pairs import PairLikelihood
 from polytomy.engine.samplers import fixed_scales
+from polytomy.engine.samplers.gaussian import Gaussian
+from polytomy.engine.samplers.roots import DenseRoot
+from polytomy.engine.samplers.steering import steering
 from polytomy.fitting import run
 from polytomy.rows.partitions import Partitions
 
@@ -40,7 +43,8 @@ def settled_frame(rows=400):
 )
 def test_every_pair_gives_the_whole_likelihood(formula, data, monkeypatch):
     monkeypatch.setattr(pairs, "CACHE_ELEMENTS", 1000)
-    whole, rng = target_of(formula, data).likelihood, np.random.default_rng(0)
+    target = target_of(formula, data)
+    whole, rng = target.likelihood, np.random.default_rng(0)
     design = rivals._design(whole.store.blocks, whole.parameters.columns)
     counts = np.hstack([block.counts for block in whole.store.blocks]).astype(float)
     others = 1.0 * (np.arange(len(counts))[:, None] != counts.argmax(axis=0))
@@ -53,9 +57,22 @@ def test_every_pair_gives_the_whole_likelihood(formula, data, monkeypatch):
     change = (some(position + step)[0] - some(position - step)[0]) / 2
     assert change == pytest.approx(np.vecdot(some(position)[1], step), abs=2e-3)
 
+    if whole.parameters.size < 100:
+        size, prior = whole.parameters.size, target.prior.typical
+        gaussian = Gaussian(position[0], DenseRoot(rng.normal(0, 0.1, (size, size))))
+        found = []
+        for limit in (0, np.inf):
+            monkeypatch.setattr(rivals, "_SMALL", limit)
+            found.append(steering(rivals.Rivals(whole, design, counts, slopes, 3), prior, gaussian)(position, True))
+        by_pairs, folded = found
+        assert np.diff(folded[0]) == pytest.approx(np.diff(by_pairs[0]), abs=2e-3)
+        assert folded[1] == pytest.approx(by_pairs[1], abs=2e-3)
 
-@pytest.mark.parametrize("budget", [None, 1.0], ids=["as it is", "crudely"])
-def test_steering_leaves_the_posterior_as_it_was(budget, monkeypatch):
+
+@pytest.mark.parametrize(
+    ("budget", "is_folded"), [(None, True), (1.0, True), (1.0, False)], ids=["as it is", "crudely", "by pairs"]
+)
+def test_steering_leaves_the_posterior_as_it_was(budget, is_folded, monkeypatch):
     def fit():
         return polytomy.fit("y ~ a + b", settled_frame(), prior=polytomy.Prior(10, 10, standardize=False))
 
@@ -69,11 +86,13 @@ def test_steering_leaves_the_posterior_as_it_was(budget, monkeypatch):
     monkeypatch.setattr(fixed_scales, "among_rivals", recorded)
     monkeypatch.setattr(rivals, "_WORTH_LOOKING", 0)
     monkeypatch.setattr(rivals, "_A_CALL", 0)
+    if not is_folded:
+        monkeypatch.setattr(rivals, "_SMALL", 0)
     if budget:
         monkeypatch.setattr(rivals, "_LEFT_OUT", budget)
         monkeypatch.setattr(rivals, "_SOFTENED", budget)
     steered = fit()
-    assert made[-1].cost < 0.3 * 400 * 4
+    assert made[-1].pairs.cost < 0.3 * 400 * 4 and made[-1].is_small == is_folded
     assert_same_posterior(steered.coefficients(), plain.coefficients())
     rows = settled_frame()[:40]
     assert_same_posterior(steered.predict(rows, by=[]), plain.predict(rows, by=[]))

@@ -40,8 +40,7 @@ class PairLikelihood(Likelihood):
         """
         self._whole, self.parameters, self.dtype, self.xp = whole, whole.parameters, whole.dtype, np
         own, totals = counts.argmax(axis=0), counts.sum(axis=0)
-        is_own = np.arange(len(counts))[:, None] == own
-        self._observed = (design.T @ (counts - is_own * totals)[:-1].T).ravel()
+        self._observed = beyond_own(design, counts)
         is_dense = np.bincount(design.indices, minlength=design.shape[1]) > _DENSE * len(own)
         self._dense = self.parameters.places[is_dense].T
 
@@ -64,6 +63,12 @@ class PairLikelihood(Likelihood):
 
     def curvature(self, position: np.ndarray) -> Curvature:
         return self._whole.curvature(position)
+
+
+def beyond_own(design: Any, counts: np.ndarray) -> np.ndarray:
+    """The likelihood's linear part, from the observations that are not in their row's own branch."""
+    is_own = np.arange(len(counts))[:, None] == counts.argmax(axis=0)
+    return (design.T @ (counts - is_own * counts.sum(axis=0))[:-1].T).ravel()
 
 
 def _block(design: Any, is_dense: np.ndarray, own: np.ndarray, slopes: np.ndarray, totals: np.ndarray) -> PairBlock:

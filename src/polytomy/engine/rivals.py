@@ -5,6 +5,8 @@ walls are never reached, so only a row's *rivals* are kept. A few are so steep t
 softened. Both change the density very little, and the sampler tests each move against the true one.
 """
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from polytomy.parallel import parallel_map
 _WORTH_LOOKING = 20_000  # a trajectory
 _A_PAIR, _A_CALL = 1.4, 2000
 _THE_TEST = 0.7  # of a gradient
+_SMALL, _WORTH_FOLDING = 50_000, 4  # parameters times pairs; steps
 
 _MOST_ELEMENTS = 30_000_000
 _LEFT_OUT, _SOFTENED = 0.1, 0.15  # the mean change in the log density, which is about the share of moves that it costs
@@ -29,31 +32,61 @@ _STEEP = 8  # the sd of a margin
 _MOST_SOFTENED = 2000
 
 
-def among_rivals(likelihood: Likelihood, draws: np.ndarray, steps: float, chains: int) -> PairLikelihood | None:
+@dataclass(frozen=True)
+class Rivals:
+    """The fields are as in a `PairLikelihood`."""
+
+    whole: Likelihood
+    design: Any
+    counts: np.ndarray
+    slopes: np.ndarray
+    chains: int
+
+    @property
+    def is_small(self) -> bool:
+        return _is_small(self.whole, self.slopes > 0)
+
+    @cached_property
+    def pairs(self) -> PairLikelihood:
+        return PairLikelihood(self.whole, self.design, self.counts, self.slopes, self.chains)
+
+
+def _is_small(likelihood: Likelihood, is_rival: np.ndarray) -> bool:
+    depths = is_rival.sum(axis=0)
+    return likelihood.parameters.size * depths.max() * np.count_nonzero(depths) < _SMALL
+
+
+def among_rivals(likelihood: Likelihood, draws: np.ndarray, steps: float, chains: int) -> Rivals | None:
     """From draws (count, parameters), for moves of so many steps. None unless it saves time on a local softmax."""
     if type(likelihood) is not SoftmaxLikelihood or not isinstance(likelihood.store, LocalStore):
         return None
-    if likelihood.xp is not np or steps * likelihood.cost < _WORTH_LOOKING or steps < 2 * _THE_TEST:
+    if likelihood.xp is not np or steps < (
+        2 * _THE_TEST if steps * likelihood.cost > _WORTH_LOOKING else _WORTH_FOLDING
+    ):
         return None
     blocks, table = likelihood.store.blocks, likelihood.parameters.table(draws).transpose(1, 2, 0)
     table = np.pad(table, [(0, 0), (0, 1), (0, 0)]).astype(likelihood.dtype, order="C")
     counts = np.hstack([block.counts for block in blocks]).astype(float)
     means, sds = np.concatenate(parallel_map(lambda block: _moments(block, table), blocks), axis=2, dtype=float)
-    is_rival = _rivals(means, sds, counts)
+    risks = _risks(means, sds, counts)
+    is_rival = _rivals(risks, counts, _LEFT_OUT / 10)  # on a small problem, more pairs cost less than rejections
+    if not (is_small := _is_small(likelihood, is_rival)):
+        is_rival = _rivals(risks, counts, _LEFT_OUT)
+        is_small = _is_small(likelihood, is_rival)
     pairs = is_rival.sum()
     if not 0 < pairs * blocks[0].matrix.shape[0] < _MOST_ELEMENTS:
         return None
 
     def pays(gentler: float) -> bool:
         steered = (_A_PAIR * pairs + _A_CALL) / (likelihood.cost + _A_CALL)
-        return steps * steered / gentler + _THE_TEST < steps
+        return is_small or steps * steered / gentler + _THE_TEST < steps
 
     sds *= is_rival & (counts == 0)
     if not pays(max(sds.max() / _STEEP, 1)):
         return None
     design = _design(blocks, len(table))
     slopes = is_rival * _softening(design, table, counts, sds)
-    return PairLikelihood(likelihood, design, counts, slopes, chains) if pays(1 / slopes[is_rival].min()) else None
+    return Rivals(likelihood, design, counts, slopes, chains) if pays(1 / slopes[is_rival].min()) else None
 
 
 def _moments(block: Block, table: np.ndarray) -> np.ndarray:
@@ -64,13 +97,17 @@ def _moments(block: Block, table: np.ndarray) -> np.ndarray:
     return np.array([margins.mean(axis=1), margins.std(axis=1)])
 
 
-def _rivals(means: np.ndarray, sds: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """All but the branches with the least risk: the mean of their odds, capped at one, if the margin is normal."""
+def _risks(means: np.ndarray, sds: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """The mean of each branch's odds, capped at one, if its margin is normal."""
     scores = means / np.maximum(sds, 1e-3)
     risks = counts.sum(axis=0) * np.exp(np.logaddexp(log_ndtr(scores), means + sds**2 / 2 + log_ndtr(-scores - sds)))
-    risks[counts > 0] = np.inf
+    return np.where(counts > 0, np.inf, risks)
+
+
+def _rivals(risks: np.ndarray, counts: np.ndarray, left_out: float) -> np.ndarray:
+    """All but the branches with the least risk, and each row's own."""
     ordered = np.sort(risks, axis=None)
-    is_kept = risks >= ordered[np.searchsorted(np.cumsum(ordered), _LEFT_OUT)]
+    is_kept = risks >= ordered[np.searchsorted(np.cumsum(ordered), left_out)]
     return is_kept & (np.arange(len(counts))[:, None] != counts.argmax(axis=0))
 
 

@@ -6,12 +6,13 @@ from polytomy.engine.blocks import USUAL_CHAINS
 from polytomy.engine.curvature import Curvature
 from polytomy.engine.devices import Array, to_host
 from polytomy.engine.mode import find_mode
-from polytomy.engine.rivals import among_rivals
+from polytomy.engine.rivals import Rivals, among_rivals
 from polytomy.engine.samplers.base import Run, Sampler, Tick
 from polytomy.engine.samplers.gaussian import Gaussian, refit
 from polytomy.engine.samplers.hamiltonian import QUARTER_TURN, Hamiltonian, State
 from polytomy.engine.samplers.independence import Independence
 from polytomy.engine.samplers.roots import BlockRoot, DenseRoot, Root, level_places
+from polytomy.engine.samplers.steering import steering
 from polytomy.engine.target import Target
 from polytomy.engine.whitening import Whitening
 from polytomy.parallel import spans
@@ -28,7 +29,7 @@ _WORTH_FLOAT32 = 128  # parameters
 class FixedScalesSampler(Sampler):
     _windows: tuple[int, ...] = (10, 14, 24, 48)
     _burnt = 1 / 4
-    _steering: Target | None = None  # a cheaper density to move on, which leaves the rest as a remainder
+    _rivals: Rivals | None = None  # a cheaper density to move on, which leaves the rest as a remainder
 
     def __init__(self, target: Target, rng: np.random.Generator, tick: Tick) -> None:
         super().__init__(target, Hamiltonian(rng, target.likelihood.xp), tick)
@@ -79,14 +80,20 @@ class FixedScalesSampler(Sampler):
     def _adopt(self, gaussian: Gaussian) -> None:
         dtype = self.target.likelihood.dtype if self.target.size > _WORTH_FLOAT32 else np.float64
         self._gaussian = Gaussian(self._xp.asarray(gaussian.centre), gaussian.root.on(self._xp, dtype))
+        self._steer()
+
+    def _steer(self) -> None:
+        self._steering = self._rivals and steering(self._rivals, self._prior, self._gaussian)
 
     def _evaluate(self, white: Array, value: bool = True) -> State:
+        if self._steering:
+            density, gradient = self._steering(white, value)
+            position = self._gaussian.colour(white) if value else None
+            remainder = self.target(position, self._prior, gradient=False)[0] - density if value else None
+            return State(white, density, gradient, position, remainder)
         position = self._gaussian.colour(white)
-        density, gradient = (self._steering or self.target)(position, self._prior, value)
-        if self._steering and value:
-            remainder = self.target(position, self._prior, gradient=False)[0] - density
-        else:
-            remainder = self.target.remainder(position) if value else None
+        density, gradient = self.target(position, self._prior, value)
+        remainder = self.target.remainder(position) if value else None
         return State(white, density, self._gaussian.pull_back(gradient), position, remainder)
 
     def _densities(self, white: np.ndarray) -> np.ndarray:
@@ -122,8 +129,9 @@ class FixedScalesSampler(Sampler):
         draws = super()._window(length, settled)
         if not settled:
             rivals = among_rivals(self.target.likelihood, self._few(draws), self._hamiltonian.steps, self._chains)
-            if rivals or self._steering:
-                self._steering = Target(rivals, self.target.prior) if rivals else None
+            if rivals or self._rivals:
+                self._rivals = rivals
+                self._steer()
                 self._state = self._evaluate(self._state.white)
         return draws
 
