@@ -7,6 +7,7 @@ over the rows and no refit.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import batched
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,14 @@ from polytomy.engine.stores import LocalStore
 from polytomy.engine.whitening import Whitening
 from polytomy.model.node_model import NodeModel
 from polytomy.model.regression import Regression
+from polytomy.parallel import parallel_map
 from polytomy.posterior.posterior import Posterior
 from polytomy.rows.cells import Cells
 from polytomy.rows.sample import Sample
 
 _MOST_PARAMETERS = 1200  # added for curves and interactions, and again for each scale
 MOST_COPIES = 9
+_AT_ONCE = 4  # chunks of rows, each with a whole matrix of information
 _RIDGE = 2.0  # a direction that rests on an event or two is far from chi-squared, and is discounted
 
 
@@ -136,14 +139,18 @@ def _score_and_information(
     A softmax has the same information at either. On a scale the observed information overstates the evidence of a cell
     that is empty, and the expected that of one which should have been.
     """
-    parameters, score, information = regression.parameters, np.zeros(len(position)), None
-    for table, counts in cells.chunks(parameters.leading_columns * parameters.logits):
-        rows, observed = regression.design_rows(table), regression.fork.counts(counts)
+
+    def of_chunk(chunk: tuple[Table, np.ndarray]) -> tuple[np.ndarray, Curvature]:
+        rows, observed = regression.design_rows(chunk[0]), regression.fork.counts(chunk[1])
         expected = regression.probabilities(position, rows) * observed.sum(axis=0)
         likelihood = regression.likelihood(LocalStore(regression.blocks(rows, (observed + expected) / 2, dtype)), dtype)
-        score += 2 * likelihood(position[None], value=False)[1][0]
-        curvature = likelihood.curvature(position[None])
-        information = curvature if information is None else information + curvature
+        return 2 * likelihood(position[None], value=False)[1][0], likelihood.curvature(position[None])
+
+    parameters, score, information = regression.parameters, np.zeros(len(position)), None
+    for chunks in batched(cells.chunks(parameters.leading_columns * parameters.logits), _AT_ONCE, strict=False):
+        for own, curvature in parallel_map(of_chunk, chunks):
+            score += own
+            information = curvature if information is None else information + curvature
     assert information is not None
     return score, information
 

@@ -41,11 +41,14 @@ class Multipliers:
         """(draws, branches, rows), from logits (logits, draws, rows)."""
         odds = np.empty_like(self.factors, shape=(len(logits) + 1, *logits.shape[1:]))
         np.add(logits, self.centre[:, draws], out=odds[:-1])
-        odds[-1] = 0
-        if odds.max() > _NARROW or odds.min() < -_NARROW:
+        if odds[:-1].max() > _NARROW or odds[:-1].min() < -_NARROW:
+            odds[-1] = 0
             odds -= odds.max(axis=0)
-            odds.clip(-SAFE_LOG_ODDS - self.spread, 0, out=odds)
-        return np.exp(odds, out=odds).swapaxes(0, 1)
+            np.exp(odds.clip(-SAFE_LOG_ODDS - self.spread, 0, out=odds), out=odds)
+        else:
+            odds[-1] = 1
+            np.exp(odds[:-1], out=odds[:-1])
+        return odds.swapaxes(0, 1)
 
     def sums(self, odds: np.ndarray, weights: np.ndarray, draws: slice) -> np.ndarray:
         """(draws, settings, branches): of the probabilities, under weights (draws or 1, rows)."""
