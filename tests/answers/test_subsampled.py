@@ -18,8 +18,9 @@ DATA = survey_frame(ROWS).assign(w=np.random.default_rng(0).lognormal(0, 1, ROWS
 DATA["rare"] = 1.0 * DATA.index.isin(DATA.index[DATA.y != "b"][:12])
 DATA["g"] = DATA.g.where(DATA.index % 700 > 0, "few")
 STEEP = DATA.assign(y=choose(np.random.default_rng(1), DATA.x.to_numpy()[:, None] * [0, 20, 40] - [0, -10, 0]))
+FAR = STEEP.assign(x=DATA.x + (DATA.sex == "M"))
 FIRM = DATA.assign(y=choose(np.random.default_rng(1), DATA.x.to_numpy()[:, None] * [0, 0.9, 1.8]))
-AGES = {"age": [30, 70]}
+AGES, SEXES = {"age": [30, 70]}, {"sex": ["F", "M"]}
 
 
 @cache
@@ -33,6 +34,7 @@ def fitted(name):
         "survey": ("y ~ x + age", DATA, {"survey": Survey("w")}),
         "steep": ("y ~ x + age", STEEP, {}),
         "steep levels": ("y ~ x + g", STEEP, {}),
+        "steep and far": ("y ~ x + sex", FAR, {}),
         "firm": ("y ~ x + age", FIRM, {}),
         "groups": ("y ~ x + (1 | g)", grouped_frame(ROWS, 8, 0.5), {}),
     }[name]
@@ -69,6 +71,11 @@ QUESTIONS = {
         lambda fit: fit.predict(STEEP.assign(x=STEEP.x + 0.002), at=AGES, by=[]) - fit.predict(STEEP, at=AGES, by=[]),
     ),
     "levels beside a steep slope": ("steep levels", lambda fit: fit.effects("g")),
+    "levels that move a steep boundary": ("steep and far", lambda fit: fit.effects("sex")),
+    "steep scenarios at those levels": (
+        "steep and far",
+        lambda fit: fit.predict(FAR.assign(x=FAR.x + 0.002), at=SEXES, by=[]) - fit.predict(FAR, at=SEXES, by=[]),
+    ),
     "a firm slope": ("firm", lambda fit: fit.effects()),
     "a firm step": ("firm", lambda fit: fit.effects({"x": "+0.01"})),
     "a tree": ("tree", lambda fit: fit.effects()),
@@ -90,7 +97,7 @@ def test_the_added_error_is_under_monte_carlo_error(name, monkeypatch):
 
     monkeypatch.setattr(Predictor, "_log_odds", counted)
     monkeypatch.setattr(averaging, "WORTH_SAMPLING", np.inf)
-    monkeypatch.setattr(predictor, "_WORTH_FLOAT32", np.inf if model in ("linear", "firm", "steep") else 0)
+    monkeypatch.setattr(predictor, "_WORTH_FLOAT32", np.inf if model in ("linear", "firm") or "steep" in model else 0)
     exact, work = ask(fit).draws(), sum(met)
     met.clear()
     monkeypatch.setattr(averaging, "WORTH_SAMPLING", 0)

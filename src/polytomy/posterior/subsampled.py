@@ -7,7 +7,7 @@ to that: so rare levels are taken whole, and where the posterior is wide so are 
 The draws are dealt into batches, and the sample rotates from one to the next. Its error then averages out of a summary.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
@@ -126,26 +126,27 @@ class Subsampled(Predictor):
 
     def _chances(self, sides: list[LogOdds], weights: np.ndarray, positive: bool) -> np.ndarray | None:
         """Each row's, or None if all the rows are as cheap."""
-        settings, tolerance = sides[0].settings, TOLERANCE * np.sqrt(self._batches / MOST_BATCHES)
-        tolerance *= _SCENARIO if positive and settings == 1 else 1
-        # A lone question may be set against another call's, and rounding must not give the two different samples.
-        dtype = np.float64 if settings == 1 else self._whole.dtype
-        unlike = sides[0].unlike()
-        groups = [
-            unlike[own] for own in spans(len(unlike), _MOST_STRAYS // (len(weights) * len(self.model.categories)))
-        ]
-        judged = [partial(strays, [own.under(group)], dtype, tolerance) for own in sides for group in groups]
-        if nudged := self._nudged(first := sides[0].under(unlike[:1])):
-            is_contrast = self.compares_settings and settings > 1
-            drift = _NUDGE if positive and not is_contrast else 0
-            step = partial(strays, [first, nudged], np.float64, tolerance * (_CONTRAST if is_contrast else 1), drift)
-            judged = [step, *(judged if settings > 1 else judged[1:])]
-        chances, most = None, _MOST_SAMPLED / (1 if settings < _MANY_SETTINGS else 6)
-        for judge in judged:
-            chances = enough(judge(function=self._probabilities, weights=weights), abs(weights), chances)
+        chances, most = None, _MOST_SAMPLED / (1 if sides[0].settings < _MANY_SETTINGS else 6)
+        for squares in self._strays(sides, weights, positive):
+            chances = enough(squares, abs(weights), chances)
             if chances.mean() >= most:
                 return None
         return chances
+
+    def _strays(self, sides: list[LogOdds], weights: np.ndarray, positive: bool) -> Iterator[np.ndarray]:
+        """In units of the tolerance, for all that the one sample must serve."""
+        is_lone, tolerance = sides[0].settings == 1, TOLERANCE * np.sqrt(self._batches / MOST_BATCHES)
+        tolerance *= _SCENARIO if positive and is_lone else 1
+        judge, unlike = partial(strays, function=self._probabilities, weights=weights), sides[0].unlike()
+        is_contrast = self.compares_settings and not is_lone
+        if is_contrast and (nudged := self._nudged(first := sides[0].under(unlike[:1]))):
+            yield judge([first, nudged], np.float64, _CONTRAST * tolerance)
+        for group in spans(len(unlike), _MOST_STRAYS // (len(weights) * len(self.model.categories))):
+            for place, own in enumerate(side.under(unlike[group]) for side in sides):
+                if not (is_contrast or place) and (nudged := self._nudged(own)):
+                    yield judge([own, nudged], np.float64, tolerance, _NUDGE * positive)
+                else:  # rounding must not give a lone question another sample than a close one's
+                    yield judge([own], np.float64 if is_lone else self._whole.dtype, tolerance)
 
     def _nudged(self, log_odds: LogOdds) -> LogOdds | None:
         """Along the steepest column, if any is steep. A step along it is far surer than any row's part in that step."""
