@@ -9,6 +9,7 @@ from helpers import survey_frame
 
 import polytomy
 from polytomy.checks import held_out, restoring
+from polytomy.engine import psis
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +39,25 @@ def test_one_refit_serves_rows_that_speak_for_each_other(twins, monkeypatch):
     assert (refitted(twins, rows, 0, monkeypatch)[0] < alone - 0.6).all()
 
 
+def test_rows_of_one_cell_that_chose_differently_are_kin(monkeypatch):
+    data = survey_frame(600, 4)
+    data.loc[[0, 1], ["g", "y"]] = [["pair", "a"], ["pair", "b"]]
+    fitted = polytomy.fit("y ~ g", data)._fitted
+    alone, together = (refitted(fitted, [0, 1], cheap, monkeypatch)[0] for cheap in (1e9, 0))
+    assert together == pytest.approx(alone, abs=0.4)
+
+
+def test_a_row_that_is_alone_in_its_cell_is_refitted_whatever_the_seed(monkeypatch):
+    def elpd(seed):
+        return polytomy.fit("cbind(A, B, C) ~ x", counts, prior=polytomy.Prior(20, 20), seed=seed).loo().elpd
+
+    counts = pd.DataFrame({"x": list("abc"), "A": [20, 0, 1], "B": [0, 15, 0], "C": [1, 0, 9]})
+    found = [elpd(seed) for seed in range(3)]
+    monkeypatch.setattr(psis, "reliable_k", lambda draws: -np.inf)
+    monkeypatch.setattr(held_out, "_INFLUENTIAL", np.inf)
+    assert found == pytest.approx([elpd(0)] * 3, abs=0.8)  # a row that is missed adds about 1.4
+
+
 def test_kin_that_cannot_be_put_back_are_refitted_apart(twins, monkeypatch):
     alone, _ = refitted(twins, [0, 1], 1e9, monkeypatch)
     monkeypatch.setattr(restoring, "_LEAST_EFFECTIVE", 1)
@@ -64,4 +84,4 @@ def test_screening_spares_only_rows_that_few_draws_can_score(monkeypatch):
 def test_many_doubtful_rows_are_left_out_in_folds(monkeypatch):
     monkeypatch.setattr(held_out, "_CHEAP", 0)
     fit = polytomy.fit("y ~ x + g", survey_frame(60).assign(g=[f"g{row // 4}" for row in range(60)]), draws=1000)
-    assert re.fullmatch(r"Pareto k is above .* without them, in [3-9] folds\.", fit.loo().notes[0])
+    assert re.fullmatch(r"Pareto k is high for .* without them, in [3-9] folds\.", fit.loo().notes[0])

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from designs import DATA, DESIGN, influence, total_covariance, widths
+from helpers import survey_frame
 from scipy import stats
 from scipy.special import logit, softmax
 
@@ -98,3 +99,15 @@ def test_an_empty_cell_has_an_upper_bound_and_one_cluster_has_none():
     assert "one cluster" in table.attrs["notes"][-1]
     with pytest.raises(PolytomyError, match="cannot be combined"):
         polytomy.tabulate(data, "y", weights="w", survey=DESIGN)
+
+
+def test_the_sampling_error_does_not_swamp_a_tiny_share():
+    data = survey_frame(600).assign(w=np.random.default_rng(0).lognormal(size=600))
+    data.loc[data.index[data.y != "c"][:10], "g"] = "few"
+    fit = polytomy.fit("y ~ x + g", data, survey=Survey("w"))
+    sampled, fixed = (
+        np.log(fit.predict(**rows, at={"g": ["few", "u"]})["c"].draws())
+        for rows in ({}, {"data": data, "weights": "w"})
+    )
+    assert abs(sampled - fixed).max() < 1
+    assert fixed.min() < -9

@@ -149,7 +149,9 @@ class Averager:
             [partial(batch, cells) for cells in runs], [rows_a_cell * (own.stop - own.start) for own in runs]
         )
 
-    def average(self, summand: Callable[[Predictor], Summand], predictor: Predictor, cells: slice) -> np.ndarray:
+    def average(
+        self, summand: Callable[[Predictor], Summand], predictor: Predictor, cells: slice, are_shares: bool = False
+    ) -> np.ndarray:
         """(cells, ..., draws). `summand` gives the function that sums some rows under a predictor's draws."""
         stretch = 8 if predictor.count == 1 else 1  # one draw is so little work that longer chunks pay
         if isinstance(predictor, Subsampled):  # each chunk meets the tolerance by itself, so long ones need fewer rows
@@ -157,7 +159,8 @@ class Averager:
         found = self._total(summand(predictor), self.shares.take, cells, stretch)
         if self.resampling is None or (multipliers := predictor.posterior.multipliers) is None:
             return found
-        return found + self._total(summand(predictor.centred), self._share_shifts, cells, 1) @ multipliers
+        errors = self._total(summand(predictor.centred), self._share_shifts, cells, 1) @ multipliers
+        return _perturbed(found, errors) if are_shares else found + errors
 
     def probabilities(
         self, predictor: Predictor, cells: slice, shifts: Mapping[str, float] | None = None
@@ -170,10 +173,7 @@ class Averager:
 
         found = None if shifts else self._by_multiplying(predictor, cells)
         if found is None:
-            found = self.average(lambda own: partial(summand, own), predictor, cells)
-        if self.resampling and found.min() < 0:  # the sampling error is linear, and can overshoot
-            found = np.maximum(found, np.finfo(float).tiny)
-            found /= found.sum(axis=1, keepdims=True)
+            found = self.average(lambda own: partial(summand, own), predictor, cells, are_shares=True)
         return np.minimum(found, 1)  # which rounding can pass
 
     def _by_multiplying(self, predictor: Predictor, cells: slice) -> np.ndarray | None:
@@ -197,7 +197,9 @@ class Averager:
             return own.shifted_sums(own.design(table), places, weights, shifts)
 
         first = self.with_grid(grid.take(slice(1)))
-        found = first.average(lambda own: partial(summand, own, own.shifts(probes)), predictor, slice(0, groups))
+        found = first.average(
+            lambda own: partial(summand, own, own.shifts(probes)), predictor, slice(0, groups), are_shares=True
+        )
         return found.swapaxes(0, 1).reshape(-1, *found.shape[2:])[cells.start % groups :][: cells.stop - cells.start]
 
     def _share_shifts(self, rows: np.ndarray) -> np.ndarray:
@@ -256,6 +258,15 @@ class Averager:
         is_run = len(row) and setting[0] == setting[-1] and row[-1] - row[0] == len(row) - 1  # which needs no copy
         table = self.rows.take(slice(row[0], row[-1] + 1) if is_run else row).assign(self.grid.take(setting).columns)
         return replace(table, origin=None) if self.grid.columns else table
+
+
+def _perturbed(shares: np.ndarray, errors: np.ndarray) -> np.ndarray:
+    """Both are (..., categories, draws). The errors suit a typical draw, and would swamp a far smaller share."""
+    shares = np.maximum(shares, np.finfo(float).tiny)
+    relative = errors / np.maximum(shares, np.median(shares, axis=-1, keepdims=True) / 4)
+    # Below a fifth of itself, a share falls as a smooth exponential, and so stays positive.
+    found = shares * np.where(relative > -0.8, 1 + relative, np.exp(5 * relative.clip(-2, 0) + 4) / 5)
+    return found / found.sum(axis=-2, keepdims=True)
 
 
 def averager_for(population: Population, model: Model) -> Averager:

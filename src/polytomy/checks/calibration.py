@@ -97,7 +97,7 @@ def _expected(observations: Observations, binnings: list[Labels]) -> list[np.nda
         sparse.csc_array((observations.weights, (bins.codes[observations.first], rows)), (len(bins.levels), len(rows)))
         for bins in binnings
     ]
-    summing, tiles = sparse.vstack(parts, "csc"), observations.spans(size, slice(0, len(rows)))
+    summing, tiles = sparse.vstack(parts, "csc"), observations.spans(size)
 
     def total(run: slice) -> np.ndarray:
         found = np.zeros((summing.shape[0], size, count + 1))

@@ -24,6 +24,8 @@ _CAREFUL_DRAWS, _QUICK_DRAWS = 4000, 1000
 _FEW = 0.01  # of the observations: so many can be left out at once
 # If no draw gives an observation under this share of its mean probability, its weights are even, whatever their k.
 _EVEN, _SURELY_EVEN = 0.5, 0.7  # among all the draws, and among a few
+# A row that raises its own log probability so much may rest on a tail that no draw reached, so its k must be lower.
+_INFLUENTIAL, _FINITE_VARIANCE = 0.7, 0.5
 _WORTH_SCREENING, _SCREENING_DRAWS = 1e8, 400  # probabilities
 
 
@@ -87,13 +89,19 @@ def _by_importance(fitted: Fitted, sample: Sample, observations: Observations, g
         scores = _screened(observations)
     else:
         scores = _scores(observations, guess)
-    limit, notes = psis.reliable_k(fitted.posterior.count), []
+    limit = np.where(
+        scores.inside - scores.outside > _INFLUENTIAL, _FINITE_VARIANCE, psis.reliable_k(fitted.posterior.count)
+    )
+    notes = []
     if len(doubtful := np.flatnonzero((scores.pareto_k > limit) & (scores.evenness < _EVEN))):
         rows = sample.take(observations.first[doubtful])
         scores.outside[doubtful], scores.guesses[doubtful], folds = _by_refitting(fitted, rows, len(observations))
-        count = plural(observations.weights[doubtful].sum(), "observation")
-        how = "each" if folds >= len(doubtful) else "them" if folds == 1 else f"them, in {folds} folds"
-        notes.append(f"Pareto k is above {limit:.2f} for {count}, so the model was refitted without {how}.")
+        count = observations.weights[doubtful].sum()
+        how = "them" if folds == 1 < len(doubtful) else "each" if folds >= len(doubtful) else f"them, in {folds} folds"
+        without = "it" if count == 1 else how
+        notes.append(
+            f"Pareto k is high for {plural(count, 'observation')}, so the model was refitted without {without}."
+        )
     place, inside = observations.place, float(scores.inside @ observations.weights)
     return HeldOut(scores.outside[place], scores.guesses[place], scores.pareto_k[place], inside, notes)
 

@@ -47,13 +47,12 @@ class Observations:
     def thinned(self, draws: int) -> Observations:
         return replace(self, predictor=self.predictor.thinned(draws))
 
-    def spans(self, categories: int, within: slice) -> list[slice]:
+    def spans(self, categories: int) -> list[slice]:
         """Small enough to hold all their draws for this many categories."""
-        found = spans(within.stop - within.start, BLOCK_ELEMENTS // (self.predictor.count * categories))
-        return [slice(within.start + own.start, within.start + own.stop) for own in found]
+        return spans(len(self), BLOCK_ELEMENTS // (self.predictor.count * categories))
 
     def map[Result](self, function: Callable[[slice], Result], categories: int = 1) -> list[Result]:
-        return parallel_map(function, self.spans(categories, slice(0, len(self))))
+        return parallel_map(function, self.spans(categories))
 
     def likelihoods(self, span: slice) -> np.ndarray:
         """(observations, draws): the probability of what was observed."""
