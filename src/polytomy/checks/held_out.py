@@ -85,15 +85,15 @@ def _row_keys(fitted: Fitted, sample: Sample) -> np.ndarray:
 
 
 def _by_importance(fitted: Fitted, sample: Sample, observations: Observations, guess: bool) -> HeldOut:
-    if guess and len(observations) * fitted.posterior.count * observations.categories > _WORTH_SCREENING:
-        scores = _screened(observations)
-    else:
-        scores = _scores(observations, guess)
+    is_large = len(observations) * fitted.posterior.count * observations.categories > _WORTH_SCREENING
+    scores = _screened(observations) if guess and is_large else _scores(observations, guess)
     limit = np.where(
         scores.inside - scores.outside > _INFLUENTIAL, _FINITE_VARIANCE, psis.reliable_k(fitted.posterior.count)
     )
-    notes = []
-    if len(doubtful := np.flatnonzero((scores.pareto_k > limit) & (scores.evenness < _EVEN))):
+    doubtful, notes = np.flatnonzero((scores.pareto_k > limit) & (scores.evenness < _EVEN)), []
+    if is_large and len(doubtful):  # the same rows whether screened or not, so that the refits are shared
+        doubtful = doubtful[_rough_scores(observations.take(doubtful)).evenness < _SURELY_EVEN]
+    if len(doubtful):
         rows = sample.take(observations.first[doubtful])
         scores.outside[doubtful], scores.guesses[doubtful], folds = _by_refitting(fitted, rows, len(observations))
         count = observations.weights[doubtful].sum()
@@ -122,8 +122,12 @@ def _scores(observations: Observations, guess: bool, smooth: bool = True) -> Sco
     return Scores(*map(np.concatenate, zip(*observations.map(score, observations.categories if guess else 1))))
 
 
+def _rough_scores(observations: Observations) -> Scores:
+    return _scores(observations.thinned(_SCREENING_DRAWS), guess=True, smooth=False)
+
+
 def _screened(observations: Observations) -> Scores:
-    scores = _scores(observations.thinned(_SCREENING_DRAWS), guess=True, smooth=False)
+    scores = _rough_scores(observations)
     if len(uneven := np.flatnonzero(scores.evenness < _SURELY_EVEN)):
         for whole, part in zip(scores, _scores(observations.take(uneven), guess=True)):
             whole[uneven] = part
