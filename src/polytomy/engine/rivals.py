@@ -60,9 +60,8 @@ def among_rivals(likelihood: Likelihood, draws: np.ndarray, steps: float, chains
     """From draws (count, parameters), for moves of so many steps. None unless it saves time on a local softmax."""
     if type(likelihood) is not SoftmaxLikelihood or not isinstance(likelihood.store, LocalStore):
         return None
-    if likelihood.xp is not np or steps < (
-        2 * _THE_TEST if steps * likelihood.cost > _WORTH_LOOKING else _WORTH_FOLDING
-    ):
+    fewest_steps = 2 * _THE_TEST if steps * likelihood.cost > _WORTH_LOOKING else _WORTH_FOLDING
+    if likelihood.xp is not np or steps < fewest_steps:
         return None
     blocks, table = likelihood.store.blocks, likelihood.parameters.table(draws).transpose(1, 2, 0)
     table = np.pad(table, [(0, 0), (0, 1), (0, 0)]).astype(likelihood.dtype, order="C")
@@ -105,7 +104,7 @@ def _risks(means: np.ndarray, sds: np.ndarray, counts: np.ndarray) -> np.ndarray
 
 
 def _rivals(risks: np.ndarray, counts: np.ndarray, left_out: float) -> np.ndarray:
-    """All but the branches with the least risk, and each row's own."""
+    """Every branch but each row's own, and those whose risks add up to `left_out`."""
     ordered = np.sort(risks, axis=None)
     is_kept = risks >= ordered[np.searchsorted(np.cumsum(ordered), left_out)]
     return is_kept & (np.arange(len(counts))[:, None] != counts.argmax(axis=0))

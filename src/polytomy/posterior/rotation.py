@@ -8,33 +8,33 @@ _LEAST_SAMPLED = 64  # rows, by weight alone
 _NEWTON_STEPS = 5
 
 
-class Sample(NamedTuple):
+class Subsample(NamedTuple):
     draws: slice
     rows: Any  # their places, or a slice
     weights: np.ndarray  # that the rows stand for
 
-    def where(self, is_kept: np.ndarray) -> Sample:
-        return Sample(self.draws, self.rows[is_kept], self.weights[is_kept])
+    def where(self, is_kept: np.ndarray) -> Subsample:
+        return Subsample(self.draws, self.rows[is_kept], self.weights[is_kept])
 
 
 class Split(NamedTuple):
     """A run of rows: those that every sample holds, all the others, and each sample of those."""
 
-    certain: Sample
-    uncertain: Sample
-    samples: list[Sample]
+    certain: Subsample
+    uncertain: Subsample
+    samples: list[Subsample]
 
     @classmethod
-    def of(cls, samples: list[Sample], chances: np.ndarray, weights: np.ndarray, run: slice) -> Split:
+    def of(cls, samples: list[Subsample], chances: np.ndarray, weights: np.ndarray, run: slice) -> Split:
         certain = run.start + np.flatnonzero(chances[run] == 1)
         return cls(
-            Sample(slice(0), certain, weights[certain]),
-            Sample(slice(None), run, weights[run] * (chances[run] < 1)),
+            Subsample(slice(0), certain, weights[certain]),
+            Subsample(slice(None), run, weights[run] * (chances[run] < 1)),
             [own.where((run.start <= own.rows) & (own.rows < run.stop) & (chances[own.rows] < 1)) for own in samples],
         )
 
 
-def rotating(chances: np.ndarray, weights: np.ndarray, batches: int) -> list[Sample]:
+def rotating(chances: np.ndarray, weights: np.ndarray, batches: int) -> list[Subsample]:
     """Each row's lottery moves on by an even step, so over all the samples it counts almost exactly once.
 
     The batches are interleaved, so that no chain has a sample of its own.
@@ -43,7 +43,7 @@ def rotating(chances: np.ndarray, weights: np.ndarray, batches: int) -> list[Sam
     for first in range(batches):
         rows = np.flatnonzero(lottery < 1.5 * chances)  # no others have begun to fade in
         inflations = _inflations(chances[rows], lottery[rows])
-        samples.append(Sample(slice(first, None, batches), rows, weights[rows] * inflations).where(inflations > 0))
+        samples.append(Subsample(slice(first, None, batches), rows, weights[rows] * inflations).where(inflations > 0))
         lottery += 1 / batches
         lottery -= lottery >= 1
     return samples

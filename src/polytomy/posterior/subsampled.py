@@ -17,7 +17,7 @@ from polytomy.engine.design_rows import DesignRows
 from polytomy.parallel import spans
 from polytomy.posterior.linearised import LogOdds, Spread, Tangent, by_nudging, strays
 from polytomy.posterior.predictor import Move, Predictor, along_paths, runs
-from polytomy.posterior.rotation import Sample, Split, enough, rotating
+from polytomy.posterior.rotation import Split, Subsample, enough, rotating
 
 # The sd of a draw's added error, in posterior sds. It widens an interval by a thousandth. Fewer batches get less.
 TOLERANCE, MOST_BATCHES = 0.04, 16
@@ -34,7 +34,7 @@ _TINY = 0.25  # a draw's probability, over that at the mean
 
 # From a predictor of some draws, those draws, some rows and their weights, to (cells, [settings,] outputs, draws).
 Exact = Callable[[Predictor, slice, np.ndarray, np.ndarray], np.ndarray]
-LinearSum = Callable[[Sample], tuple[np.ndarray, np.ndarray]]
+LinearSum = Callable[[Subsample], tuple[np.ndarray, np.ndarray]]
 Sides = Sequence[tuple[float, LogOdds]]  # each with its sign
 
 
@@ -211,7 +211,7 @@ def _correct(sums: np.ndarray, linear_sum: LinearSum, rows: Split, positive: boo
         own[...] = estimate
 
 
-def _linear_sum(tangent: Tangent, sides: Sides, outputs: int, sample: Sample) -> tuple[np.ndarray, np.ndarray]:
+def _linear_sum(tangent: Tangent, sides: Sides, outputs: int, sample: Subsample) -> tuple[np.ndarray, np.ndarray]:
     draws, rows, weights = sample
     parts = [own.take(rows).linear_sum(tangent, sign * weights, draws, outputs) for sign, own in sides]
     level, change = (np.sum(own, axis=0) for own in zip(*parts))
