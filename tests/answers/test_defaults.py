@@ -6,6 +6,7 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.text import Text
 from helpers import SHARED, brief, choose, named_draws, needs_shared, survey_frame
 from scipy.special import expit
 
@@ -142,7 +143,10 @@ def test_what_a_state_determines_moves_with_it(states, tmp_path):
     assert list(found.table())[:2] == ["state", "outcome"]
     assert fit.effects({"state": ("s0", "s7")}).mean() == pytest.approx(own[1] - own[0])
     fit.save(tmp_path / "fit.nc", data=False)
-    assert polytomy.load(tmp_path / "fit.nc").predict(data, at={"state": "s7"}).mean() == pytest.approx(own[1])
+    shared, whole = polytomy.load(tmp_path / "fit.nc"), {"state": "s7", "region": "South", "rain": np.sin(7)}
+    assert shared.predict(data, at=whole).mean() == pytest.approx(own[1])
+    for figure in (shared.plot.curves("x"), shared.plot.regions("x", "rain", draws=0)):
+        assert "state = a new level" in " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split())
     moved = fit.predict(data.assign(state="s0", region="South", rain=0), by=[]).mean()
     assert fit.predict(at={"state": "s0", "region": "South"}).mean() == pytest.approx(moved)
     with pytest.raises(PolytomyError, match="'state' determines 'rain'.*'s99'"):
@@ -150,12 +154,17 @@ def test_what_a_state_determines_moves_with_it(states, tmp_path):
 
 
 @brief()
-def test_a_file_with_no_rows_does_not_list_each_persons_values(tmp_path):
-    data = DATA[:300].assign(id=np.arange(300) // 3, pay=1234.5 + np.arange(300) // 3 * 7.25)
-    polytomy.fit("y ~ pay + (1 | id)", data, draws=1000).save(tmp_path / "fit.nc", data=False)
-    assert b"1241.75" not in (tmp_path / "fit.nc").read_bytes()
+@pytest.mark.parametrize(("term", "waves"), [("(1 | id)", 3), ("(1 | id)", 30), ("C(id)", 30)])
+def test_a_file_with_no_rows_does_not_list_each_persons_values(term, waves, tmp_path):
+    data = DATA[:300].assign(id=np.arange(300) // waves, pay=1234.5 + (np.arange(300) // waves) ** 2 * 7.25)
+    polytomy.fit(f"y ~ age + pay + {term}", data, draws=1000).save(tmp_path / "fit.nc", data=False)
+    shared = polytomy.load(tmp_path / "fit.nc")
+    assert shared._fitted.patterns.implied == {"id": {"pay": {}}}
     with pytest.raises(PolytomyError, match="'id' determines 'pay'"):
-        polytomy.load(tmp_path / "fit.nc").predict(at={"id": 1})
+        shared.predict(at={"id": 1})
+    if term == "C(id)":
+        with pytest.raises(PolytomyError, match="which 'pay' goes with each 'id'"):
+            shared.plot.curves("age")
 
 
 @pytest.mark.parametrize(

@@ -15,6 +15,7 @@ from polytomy.answers.population import Audience, Population, Question, gather
 from polytomy.answers.settings import make_grid, setting, with_implied
 from polytomy.data.labels import label_text
 from polytomy.data.table import Labels, Table
+from polytomy.errors import PolytomyError
 from polytomy.fitting.result import Fitted
 from polytomy.posterior.posterior import Posterior
 from polytomy.rows.counting import collapse
@@ -44,13 +45,24 @@ def typical(fitted: Fitted, names: Sequence[str], given: Mapping[str, Any]) -> d
     """
     model, values = fitted.model, dict(given)
     for name in sorted(names, key=lambda name: (name not in given, -len(model.variables[name].levels or ()))):
-        variable = model.variables[name]
         if name not in values:
-            values[name] = fitted.patterns.commonest.get(name, variable.levels[0]) if variable.levels else variable.mean
+            values[name] = _typical_value(fitted, name, [other for other in names if other not in given])
         for other, mapping in fitted.patterns.implied.get(name, {}).items():
             if other in names and mapping.get(label_text(values[name])) is not None:
                 values.setdefault(other, mapping[label_text(values[name])])
     return {name: values[name] for name in names}
+
+
+def _typical_value(fitted: Fitted, name: str, free: Sequence[str]) -> Any:
+    variable = fitted.model.variables[name]
+    if not variable.levels:
+        return variable.mean
+    unknown = [other for other, mapping in fitted.patterns.implied.get(name, {}).items() if not mapping]
+    if unknown and not fitted.model.formula.has_in_term(name):
+        return "a new level"  # which may lie in any region
+    for other in (own for own in unknown if own in free):
+        raise PolytomyError(f"The saved file does not hold which {other!r} goes with each {name!r}. Set both in at.")
+    return fitted.patterns.commonest.get(name, variable.levels[0])
 
 
 def held_note(values: Mapping[str, Any]) -> list[str]:

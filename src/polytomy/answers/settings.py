@@ -68,7 +68,7 @@ def conform(model: Model, name: str, table: Table) -> Column:
     labels, levels = as_labels(table[name]), tuple(known)
     new = (labels.codes_in(levels) < 0) & (labels.codes >= 0)
     if new.any():
-        if any(name in factor.variables for factor in model.formula.factors):
+        if model.formula.has_in_term(name):
             raise unseen_level(name, labels, new, known, table)
         levels += tuple(dict.fromkeys(labels[new].present()))
     return labels.ordered(levels)

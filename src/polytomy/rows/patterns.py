@@ -18,10 +18,9 @@ _WITNESSES = 2000  # rows
 _UNLIKELY = np.log(1e-4)  # that unrelated columns agree so well
 _MISCODED = 0.01
 _LEAST_MEETINGS = 8
-_SHAREABLE = 20  # observations a level; with fewer, a level's values would describe single people
 
 # predictor -> one that it determines -> its value at each level, as a state determines its region.
-# None marks a level at which it must change, but the rows do not say to what.
+# None marks a level at which it must change, but the rows do not say to what. A shared file has no values.
 type Implied = dict[str, dict[str, dict[str, Any]]]
 
 
@@ -49,13 +48,10 @@ class Patterns:
         derived = find_derived(table.take(_some(len(table), _WITNESSES)[:500]))
         return cls(values, quartiles, implied, derived, commonest)
 
-    def shareable(self, observations: int, people: Sequence[str]) -> Patterns:
-        """For a file with no rows, which must not give away each person's values under their id."""
+    def shareable(self) -> Patterns:
+        """For a file with no rows. Nothing tells a state from a person in a panel, so no level keeps its values."""
         implied = {
-            name: {
-                other: own if name not in people and observations >= _SHAREABLE * len(own) else {}
-                for other, own in others.items()
-            }
+            name: {other: own if len(own) <= 2 else {} for other, own in others.items()}  # an indicator is no id
             for name, others in self.implied.items()
         }
         return replace(self, implied=implied)

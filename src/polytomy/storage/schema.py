@@ -32,7 +32,8 @@ def describe(fitted: Fitted, with_rows: bool) -> Contents:
     rows = describe_rows(fitted.sample) if with_rows and fitted.sample else None
     if rows and fitted.posterior.multipliers is not None:
         arrays["multipliers"] = fitted.posterior.multipliers
-    people = fitted.model.formula.grouping if fitted.model.options else ()  # however many tasks each had
+    is_private = not with_rows or fitted.is_distributed  # whose rows are never saved
+    patterns = None if rows else fitted.patterns.shareable() if is_private else fitted.patterns
     description = describe_model(fitted.model) | {
         "nodes": nodes,
         "run": {
@@ -55,7 +56,7 @@ def describe(fitted: Fitted, with_rows: bool) -> Contents:
             "weights_divided_by": adjustment.tempering,
         },
         "rows": rows and rows.description,
-        "patterns": None if rows else _describe_patterns(fitted.patterns.shareable(record.nobs, people)),
+        "patterns": patterns and _describe_patterns(patterns),
     }
     return Contents(description, arrays | (rows.arrays if rows else {}))
 

@@ -40,6 +40,10 @@ class Formula:
     def terms_using(self, name: str) -> list[Term]:
         return [term for term in self.terms if any(name in factor.variables for factor in term)]
 
+    def has_in_term(self, name: str) -> bool:
+        """Whether a term uses this variable, other than to group by."""
+        return any(name in factor.variables for factor in self.factors)
+
     def is_additive(self, changing: Set[str], given: Set[str]) -> bool:
         """Whether every term that uses a changing variable uses only the given ones."""
         uses = [(term, ()) for term in self.terms] + [(term, own.columns) for own in self.groups for term in own.terms]
