@@ -6,13 +6,14 @@ import subprocess
 import sys
 import threading
 import time
+from collections import Counter
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from helpers import assert_same_posterior, learned, named_draws, survey_frame
+from helpers import assert_same_posterior, brief, learned, named_draws, survey_frame
 from scipy.optimize import minimize
 from scipy.special import log_expit
 
@@ -20,6 +21,7 @@ import polytomy
 from polytomy import PolytomyError, Prior
 from polytomy.display import progress
 from polytomy.engine.samplers import sampling
+from polytomy.engine.target import Target
 from polytomy.fitting.identification import empty_cells
 from polytomy.parallel import parallel_map
 from polytomy.progress import stage
@@ -140,6 +142,24 @@ def test_what_only_the_prior_holds_is_named(formula, data, expected):
     assert fit.converged
     assert np.isfinite(fit.coefficients().draws()).all()
     assert [part for part in expected if part not in notes(fit)] == []
+
+
+@brief()
+def test_the_search_for_separation_is_not_thrown_by_rounding(monkeypatch):
+    def counted(target, position):
+        steps[target.prior] += 1
+        return curvature(target, position)
+
+    rng, level = np.random.default_rng(0), np.arange(6000) % 5
+    data = {
+        "x": rng.normal(size=6000),
+        "g": np.array(list("pqrst"))[level],
+        "y": (level + rng.integers(2, size=6000)) % 4,
+    }
+    steps, curvature = Counter(), Target.interior_curvature
+    monkeypatch.setattr(Target, "interior_curvature", counted)
+    assert "Separation" in notes(polytomy.fit("y ~ x + g", data))
+    assert max(steps.values()) < 25  # lost, it takes all 60
 
 
 def test_an_empty_cell_that_no_prior_can_hold_is_refused():

@@ -6,8 +6,8 @@ from unittest.mock import patch
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib.text import Text
 from helpers import SHARED, brief, choose, named_draws, needs_shared, survey_frame
+from matplotlib.text import Text
 from scipy.special import expit
 
 import polytomy

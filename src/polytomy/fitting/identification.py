@@ -123,7 +123,8 @@ def probe(model: Model, node: NodeModel, sampler: Sampler, at_any_cost: bool) ->
     likelihood, mode, none = sampler.target.likelihood, sampler.mode, np.empty((node.parameters.size, 0))
     if not node.fixed_size or not likelihood.rows or _prior_share(node, mode) < _SUSPECT_SHARE:
         return Unbounded(set(), set(), none)
-    flat = Target(likelihood, node.flat_prior(_FLAT_SD))
+    # So flat a prior would magnify the rounding of a single-precision gradient into wild steps.
+    flat = Target(likelihood.in_double(), node.flat_prior(_FLAT_SD))
     prior = flat.prior.given(mode.prior.scales[:, int(node.learns_slopes) :])
     redundant = _loose(model, node, Whitening.of(flat.curvature(flat.start[None]), prior), mode)
     if node.parameters.leading > _MOST_PROBED and not at_any_cost:

@@ -87,6 +87,10 @@ class Likelihood(ABC):
         """(chains,): the log of a fresh, unbiased estimate of the factor that the value leaves out."""
         return np.zeros(len(position))
 
+    def in_double(self) -> Likelihood:
+        """The same, with no pass over the rows in single precision."""
+        return self if self.row_pass is self else self.with_row_pass(self.row_pass.in_double())
+
     @property
     def row_pass(self) -> Likelihood:
         """The term of it that passes over every row."""

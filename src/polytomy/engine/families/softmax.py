@@ -8,6 +8,7 @@ rows), in the block's precision. Sums across blocks are float64.
 import math
 import platform
 import sys
+from copy import copy
 from functools import partial
 from types import ModuleType
 from typing import Any, NamedTuple
@@ -286,6 +287,11 @@ class SoftmaxLikelihood(Likelihood):
             _UNIT * (position @ self.observed - normalisers) if value else None,
             self.observed - _join([part.reshape(parameters.size, -1).T for part in expected]) if gradient else None,
         )
+
+    def in_double(self) -> SoftmaxLikelihood:
+        double = copy(self)
+        double.dtype = np.float64
+        return double
 
     def rounded(self, position: np.ndarray) -> np.ndarray:
         """The position at which a call really evaluates."""

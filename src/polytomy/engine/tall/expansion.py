@@ -4,6 +4,7 @@ Each light row has a *rate* that is more than its remainder's size. With every r
 product of `1 + remainder / rate` over the draws is positive, and its mean is the exponential of all the remainders.
 """
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -56,6 +57,11 @@ class Expansion(Likelihood):
 
     def curvature(self, position: np.ndarray) -> Curvature:
         return Curvature.of(self._information, self.parameters) + self._heavy.curvature(position)
+
+    def in_double(self) -> Expansion:
+        double = copy(self)
+        double._heavy = self._heavy.in_double()
+        return double
 
     def remainder(self, position: np.ndarray) -> np.ndarray:
         displacements = self._bound.displacements(position)
