@@ -1,13 +1,15 @@
 import numpy as np
 import pytest
+from scipy.linalg import block_diag
 
 from polytomy.engine.blocks import make_blocks
 from polytomy.engine.design_rows import DesignRows
 from polytomy.engine.families.softmax import SoftmaxLikelihood
+from polytomy.engine.matrices import block_information
 from polytomy.engine.parameters import Parameters
 from polytomy.engine.priors.base import UnitNormal
 from polytomy.engine.priors.half_normal import HalfNormalScales
-from polytomy.engine.priors.joint import JointPrior
+from polytomy.engine.priors.joint import JointPrior, Rotation
 from polytomy.engine.priors.normal import Normal
 from polytomy.engine.samplers.gaussian import refit
 from polytomy.engine.samplers.hamiltonian import Hamiltonian, State
@@ -93,3 +95,23 @@ def test_a_scales_scores_are_one_to_one_far_past_its_approximation():
     log_scales = np.linspace([-3, 3], [3, -3], 101)
     assert marginals.covers(log_scales).all()
     assert marginals.log_scales(marginals.scores(log_scales))[0] == pytest.approx(log_scales)
+
+
+@pytest.mark.parametrize("levels", [20, 200])
+def test_a_rotation_is_its_kronecker_product(levels):
+    rng = np.random.default_rng(0)
+    matrix = np.diag(rng.lognormal(0, 3, levels + 2))
+    matrix[0], matrix[2:, 2:] = rng.standard_normal(levels + 2), np.linalg.inv(np.eye(levels) + 0.1)
+    rotation, vectors = Rotation(matrix, 3), rng.standard_normal((4, 3 * len(matrix) + 5))
+    whole = block_diag(np.kron(matrix, np.eye(3)), np.eye(5))
+    assert (rotation._steps is not None) == (levels == 200)
+    assert rotation(vectors) == pytest.approx(vectors @ whole.T, abs=1e-9)
+    assert rotation(vectors, transpose=True) == pytest.approx(vectors @ whole, abs=1e-9)
+
+
+@pytest.mark.parametrize(("columns", "logits"), [(3, 2), (3, 6), (30, 6)])
+def test_a_blocks_information_is_its_weighted_products(columns, logits):
+    rng = np.random.default_rng(0)
+    matrix, weights = rng.standard_normal((columns, 50)), rng.standard_normal((logits, logits, 50))
+    weights += weights.swapaxes(0, 1)
+    assert block_information(matrix, weights) == pytest.approx(np.einsum("ar,br,ijr->aibj", matrix, matrix, weights))

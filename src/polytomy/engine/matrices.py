@@ -131,11 +131,27 @@ def block_information(matrix: Matrix, weights: Array) -> Array:
         weights, shape=(matrix.leading if is_indexed else len(matrix), logits, matrix.shape[0], logits)
     )
     matrix = matrix if is_indexed else matrix.astype(weights.dtype, copy=False)
+    if isinstance(matrix, np.ndarray) and 4 * len(matrix) < logits * (logits + 1):
+        return _by_products(matrix, weights)
     for first in range(logits):
         grams = matrix.grams(weights[first, first:]) if is_indexed else _grams(matrix, weights[first, first:])
         result[:, first, :, first:] = grams.transpose(1, 2, 0)
         result[:, first:, :, first] = grams.transpose(1, 0, 2)
     return result
+
+
+def _by_products(matrix: Array, weights: Array) -> Array:
+    """The same in one matrix product, which is half the work. It pays where the weights outnumber the columns."""
+    products = np.concatenate([matrix[: place + 1] * column for place, column in enumerate(matrix)])
+    distinct = np.concatenate([own[: place + 1] for place, own in enumerate(weights)])
+    return (products @ distinct.T)[_in_triangle(len(matrix))[:, None, :, None], _in_triangle(len(weights))[:, None]]
+
+
+def _in_triangle(size: int) -> np.ndarray:
+    """(size, size): each entry's place among those of a symmetric matrix's lower triangle."""
+    rows, columns = np.indices((size, size))
+    larger = np.maximum(rows, columns)
+    return larger * (larger + 1) // 2 + np.minimum(rows, columns)
 
 
 def _grams(matrix: Array, weights: Array) -> Array:

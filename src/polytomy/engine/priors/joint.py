@@ -6,6 +6,7 @@ from functools import cached_property, reduce
 from itertools import accumulate, pairwise
 from operator import add
 from types import ModuleType
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from polytomy.engine.devices import Array
 from polytomy.engine.priors.base import PriorBlock
 
 _SMALL = 128  # parameters
+_WORTH_STEPS, _ROUNDING = 150, 1e-14  # columns; of the largest entry in a row
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,26 @@ class Rotation:
         return cls(np.kron(matrix, np.eye(repeat)), 1) if len(matrix) * repeat <= _SMALL else cls(matrix, repeat)
 
     def __call__(self, vectors: Array, transpose: bool = False) -> Array:
-        first, matrix = len(self.matrix) * self.repeat, self.matrix if transpose else self.matrix.T
-        if self.repeat == 1:
-            rotated = vectors[:, :first] @ matrix
+        first = len(self.matrix) * self.repeat
+        table = vectors[:, :first].T.reshape(len(self.matrix), -1)
+        if self._steps is None:
+            rotated = (self.matrix.T if transpose else self.matrix) @ table
+        elif transpose:
+            rotated = (self._steps.T @ table)[::-1].cumsum(axis=0)[::-1]
         else:
-            table = vectors[:, :first].reshape(len(vectors), -1, self.repeat)
-            rotated = np.tensordot(table, matrix, axes=(1, 0)).transpose(0, 2, 1).reshape(len(vectors), first)
-        return np.concatenate([rotated, vectors[:, first:]], axis=1)
+            rotated = self._steps @ table.cumsum(axis=0)
+        return np.concatenate([rotated.reshape(first, -1).T, vectors[:, first:]], axis=1)
+
+    @cached_property
+    def _steps(self) -> Any:
+        """Each entry less the next in its row, if that is sparse: a factor's levels are all treated alike."""
+        if not isinstance(self.matrix, np.ndarray) or len(self.matrix) < _WORTH_STEPS:
+            return None
+        from scipy import sparse
+
+        steps = -np.diff(self.matrix, append=0)
+        steps[abs(steps) < _ROUNDING * abs(self.matrix).max(axis=1, keepdims=True)] = 0
+        return sparse.csr_array(steps) if np.count_nonzero(steps) < steps.size / 20 else None
 
 
 def _consecutive(sizes: Sequence[int]) -> list[slice]:
