@@ -1,3 +1,4 @@
+import re
 from itertools import product
 
 import arviz
@@ -9,7 +10,7 @@ from scipy.special import log_expit, logsumexp
 
 import polytomy
 from polytomy import PolytomyError, Prior, Survey
-from polytomy.checks import held_out
+from polytomy.checks import findings, held_out
 
 
 def planted(curve=0.0, interaction=0.0, seed=0, rows=1500):
@@ -164,3 +165,17 @@ def test_the_range_of_a_share_is_that_of_replicated_data():
     overall = fit.check().shares.iloc[1]
     low, high = (fit.simulate(n=1000) == overall["outcome"]).mean().quantile([0.025, 0.975])
     assert overall["upper"] - overall["lower"] == pytest.approx(high - low, rel=0.2)
+
+
+def test_a_rare_share_is_not_printed_as_zero():
+    counts = pd.DataFrame({"y": list("abc"), "n": [60_000, 40_000, 21]})
+    assert re.search(r"c +0\.00021 +0\.0002\d", str(polytomy.fit("y ~ 1", counts, counts="n").check()))
+
+
+def test_a_check_is_made_once_and_each_caller_gets_a_copy(monkeypatch):
+    fit = polytomy.fit("y ~ x", planted(rows=200), draws=1000)
+    first = fit.check()
+    printed = str(first)
+    first.confusion.iloc[0, 0] = -1
+    monkeypatch.delattr(findings, "held_out")
+    assert str(fit.check()) == printed

@@ -23,7 +23,7 @@ def twins():
 
 def refitted(fitted, rows, cheap, monkeypatch):
     monkeypatch.setattr(held_out, "_CHEAP", cheap)
-    fitted.refitted.clear()
+    fitted.remembered.clear()
     scores, _, refits = held_out._by_refitting(fitted, fitted.sample.take(np.array(rows)), 600)
     return scores, refits
 

@@ -1,6 +1,7 @@
 """Every check of a fit, with each finding as a plain sentence and a next step."""
 
 from collections import Counter
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -39,6 +40,12 @@ class Checked:
 
 
 def check(fitted: Fitted) -> Checked:
+    if "check" not in fitted.remembered:
+        fitted.remembered["check"] = _checked(fitted)
+    return deepcopy(fitted.remembered["check"])  # as users may change its tables
+
+
+def _checked(fitted: Fitted) -> Checked:
     from polytomy.checks.score_tests import MOST_COPIES, score_tests
 
     sample = calibration.checked_rows(fitted)

@@ -67,15 +67,15 @@ def _refitted(
 ) -> tuple[np.ndarray, ...]:
     """Scores and guesses for rows that the weights leave out. Also whether each is as if it alone were left out."""
     key = sha256(np.concatenate([weights, _row_keys(fitted, left_out), [draws]])).digest()
-    if key not in fitted.refitted:
+    if key not in fitted.remembered:
         observations = Observations.of(refit(fitted, weights, draws), left_out)
         if restore:
             means, are_alone = restored_means(observations)
         else:
             means, are_alone = observations.means(), np.zeros(len(observations), bool)
         scores = np.log(means[np.arange(len(means)), observations.outcomes])
-        fitted.refitted[key] = tuple(own[observations.place] for own in (scores, means.argmax(axis=1), are_alone))
-    return fitted.refitted[key]
+        fitted.remembered[key] = tuple(own[observations.place] for own in (scores, means.argmax(axis=1), are_alone))
+    return fitted.remembered[key]
 
 
 def _row_keys(fitted: Fitted, sample: Sample) -> np.ndarray:

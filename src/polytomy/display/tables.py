@@ -18,7 +18,8 @@ _IN_SD_UNITS = ("mean", "sd", "median", "lower", "upper", "mode")
 _DECIMALS = {"ess_bulk": 0, "ess_tail": 0, "rhat": 3, "deff": 2, "share": 3, "p_cross": 3, "probability": 4}
 _DECIMALS |= {"at_most": 4, "fmi": 2, "statistic": 2, "df2": 1}
 _DECIMALS |= {"weight": 3} | dict.fromkeys(("elpd", "difference", "se", "log_evidence"), 2)
-_DECIMALS |= dict.fromkeys(("observed", "predicted", "lower", "upper"), 3)
+_CHECKED_SHARES = ("observed", "predicted", "lower", "upper")
+_DECIMALS |= dict.fromkeys(_CHECKED_SHARES, 3)
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _FORMULA = r"""(?=[\s\u200b-\u200f\u2060\ufeff"]*[-=+@＝＋－＠﹦﹢﹣﹫])"""
 # A cell starts with the text, and also after any separator that a spreadsheet may be set to split on instead of the
@@ -71,6 +72,9 @@ def formatted(table: pd.DataFrame) -> list[tuple[list[str], bool]]:
             cells = [_estimate(value, own, searched) for value, own in zip(values, digits)]
         elif series.dtype.kind == "f" and table.attrs.get("figure") in _DECIMALS:  # a crosstab's wide layout
             cells = [number_text(value, _DECIMALS[table.attrs["figure"]]) for value in values]
+        elif numeric and name in _CHECKED_SHARES and "predicted" in table:  # a rare share keeps two digits
+            decimals = [min(max(_decimals(own), 3), 7) for own in table["predicted"].tolist()]
+            cells = list(map(number_text, values, decimals))
         elif numeric and name in _DECIMALS:
             cells = [number_text(value, _DECIMALS[name]) for value in values]
         else:

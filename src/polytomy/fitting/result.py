@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -82,8 +83,8 @@ class Fitted:
         return Patterns.find(changeable, weights, self.model.marginal(table, weights))
 
     @cached_property
-    def refitted(self) -> dict[bytes, tuple[np.ndarray, ...]]:
-        """What refits found for the rows that they left out, as loo, check and the report all need the same ones."""
+    def remembered(self) -> dict[bytes | str, Any]:
+        """What the checks and their refits found, as loo, check and the report need much the same."""
         return {}
 
     @property

@@ -50,7 +50,7 @@ def save(fitted: Fitted, path: PathLike, data: bool = True) -> None:
         group = file.create_group("polytomy")
         for name, values in arrays.items():
             _write(group, name, tuple(f"{name}_{axis}" for axis in range(values.ndim)), values)
-    write_whole(path, content.getvalue())
+    write_whole(path, content.getbuffer())
 
 
 def _write(group: Any, name: str, dimensions: tuple[str, ...], values: np.ndarray) -> None:
