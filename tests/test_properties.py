@@ -176,7 +176,7 @@ def with_options(rng, tree, terms):
     return polytomy.Node([with_options(rng, own, terms) for own in tree], rng.random() < 0.7, without)
 
 
-@pytest.mark.parametrize("seed", [*range(10), *map(slow, range(10, 40))])
+@pytest.mark.parametrize("seed", [*range(4), *map(slow, range(4, 40))])
 def test_random_scales(seed):
     """Whatever fits as a softmax fits with scales, each() and without, and gives probabilities on any rows."""
     rng = np.random.default_rng([seed, 1])

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from helpers import SCALE, brief, choose, grouped_frame, ordered_frame, survey_frame
+from helpers import SCALE, brief, choose, grouped_frame, ordered_frame, survey_frame, slow
 
 import polytomy
 from polytomy import Node, Survey
@@ -86,7 +86,10 @@ QUESTIONS = {
 }
 
 
-@pytest.mark.parametrize("name", QUESTIONS)
+ALIKE = ("steep scenarios", "a steep step", "a tiny step", "a close pair", "a long grid", "a firm step")
+
+
+@pytest.mark.parametrize("name", [slow(name) if name in ALIKE else name for name in QUESTIONS])
 def test_the_added_error_is_under_monte_carlo_error(name, monkeypatch):
     model, ask = QUESTIONS[name]
     fit, met, log_odds = fitted(model), [], Predictor._log_odds

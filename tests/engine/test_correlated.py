@@ -58,7 +58,7 @@ def test_a_carriages_gradient_is_that_of_its_density(block):
     assert density(point)[1] == pytest.approx(numeric, abs=1e-5)
 
 
-@pytest.mark.parametrize("least_levels", [1, 100], ids=["level by level", "all together"])
+@pytest.mark.parametrize("least_levels", [slow(1), 100], ids=["level by level", "all together"])
 def test_against_importance_sampling_from_the_prior(least_levels, monkeypatch):
     """The prior is drawn as Huang and Wand state it, apart from the package's own code."""
     monkeypatch.setattr(levelwise, "LEAST_LEVELS", least_levels)

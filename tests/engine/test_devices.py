@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import SCALE, assert_same_posterior, grouped_frame, learned, ordered_frame, survey_frame
+from helpers import SCALE, assert_same_posterior, grouped_frame, learned, ordered_frame, survey_frame, slow
 
 import polytomy
 from polytomy import PolytomyError
@@ -105,7 +105,7 @@ def device(request, monkeypatch):
         ("y ~ x + (1 | g)", grouped_frame(300, 8, 0.5)),
         ("y ~ x + g", ordered_frame(500)),
         ("y ~ each(x) + sex", ordered_frame(60)),
-        ("y ~ x + (1 | c)", ordered_frame(300)),
+        slow("y ~ x + (1 | c)", ordered_frame(300)),
     ],
     ids=["nearly normal", "separated", "many levels", "groups", "ordered", "partial odds", "ordered groups"],
 )

@@ -2,6 +2,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from helpers import slow
 from designs import DATA, DESIGN, JACKKNIFE, half_sampled, jackknifed, widths, with_replicates
 from scipy import stats
 
@@ -40,7 +41,7 @@ def by_design(sample):
     [
         ("one stratum", jackknifed(SAMPLES["one stratum"]), JACKKNIFE),
         ("uneven", jackknifed(UNEVEN), JACKKNIFE),
-        ("pairs", paired_jackknife(PAIRS), Survey("w", replicates="r*", method="JK2", degrees_of_freedom=20)),
+        slow("pairs", paired_jackknife(PAIRS), Survey("w", replicates="r*", method="JK2", degrees_of_freedom=20)),
         ("pairs", half_sampled(PAIRS), BRR),
         ("pairs", half_sampled(PAIRS, 0.3), Survey("w", replicates="r*", method="fay", rho=0.3)),
         ("pairs", half_sampled(PAIRS, 0.5), Survey("w", replicates="r*", method="sdr")),

@@ -49,7 +49,7 @@ class Scores(NamedTuple):
 
 
 def held_out(fitted: Fitted, sample: Sample, guess: bool = False) -> HeldOut:
-    """For some or all of the fitted rows. With guesses only a mean score is wanted, so fewer draws may do."""
+    """For some or all of the fitted rows. With guesses, rows whose weights are even may get no k."""
     observations, folds = Observations.of(fitted.posterior, sample), sample.design.folds()
     if folds is None:
         return _by_importance(fitted, sample, observations, guess)
@@ -86,13 +86,11 @@ def _row_keys(fitted: Fitted, sample: Sample) -> np.ndarray:
 
 def _by_importance(fitted: Fitted, sample: Sample, observations: Observations, guess: bool) -> HeldOut:
     is_large = len(observations) * fitted.posterior.count * observations.categories > _WORTH_SCREENING
-    scores = _screened(observations) if guess and is_large else _scores(observations, guess)
+    scores = _screened(observations, guess) if is_large else _scores(observations, guess)
     limit = np.where(
         scores.inside - scores.outside > _INFLUENTIAL, _FINITE_VARIANCE, psis.reliable_k(fitted.posterior.count)
     )
     doubtful, notes = np.flatnonzero((scores.pareto_k > limit) & (scores.evenness < _EVEN)), []
-    if is_large and len(doubtful):  # the same rows whether screened or not, so that the refits are shared
-        doubtful = doubtful[_rough_scores(observations.take(doubtful)).evenness < _SURELY_EVEN]
     if len(doubtful):
         rows = sample.take(observations.first[doubtful])
         scores.outside[doubtful], scores.guesses[doubtful], folds = _by_refitting(fitted, rows, len(observations))
@@ -106,7 +104,7 @@ def _by_importance(fitted: Fitted, sample: Sample, observations: Observations, g
     return HeldOut(scores.outside[place], scores.guesses[place], scores.pareto_k[place], inside, notes)
 
 
-def _scores(observations: Observations, guess: bool, smooth: bool = True) -> Scores:
+def _scores(observations: Observations, guess: bool, is_batch: bool = False) -> Scores:
     def score(span: slice) -> Scores:
         if guess:
             draws = observations.predictor.by_row(span)
@@ -116,21 +114,27 @@ def _scores(observations: Observations, guess: bool, smooth: bool = True) -> Sco
             likelihoods = observations.likelihoods(span)
             guesses = np.zeros(len(likelihoods), int)
         mean = likelihoods.mean(axis=1).astype(float)
-        outside, shapes = (psis.leave_one_out if smooth else psis.unsmoothed)(likelihoods)
+        if is_batch:  # so short a tail would be smoothed too heavy, which adds up over the rows
+            outside = -np.log((1 / likelihoods).mean(axis=1), dtype=float)
+            shapes = np.full(len(mean), np.nan) if guess else psis.leave_one_out(likelihoods)[1]
+        else:
+            outside, shapes = psis.leave_one_out(likelihoods)
         return Scores(outside, np.log(mean), guesses, shapes, likelihoods.min(axis=1) / mean)
 
     return Scores(*map(np.concatenate, zip(*observations.map(score, observations.categories if guess else 1))))
 
 
-def _rough_scores(observations: Observations) -> Scores:
-    return _scores(observations.thinned(_SCREENING_DRAWS), guess=True, smooth=False)
-
-
-def _screened(observations: Observations) -> Scores:
-    scores = _rough_scores(observations)
-    if len(uneven := np.flatnonzero(scores.evenness < _SURELY_EVEN)):
-        for whole, part in zip(scores, _scores(observations.take(uneven), guess=True)):
-            whole[uneven] = part
+def _screened(observations: Observations, guess: bool) -> Scores:
+    """A row with even weights needs only a batch of the draws. The batches take turns, so their errors cancel."""
+    batches = max(min(observations.predictor.count // _SCREENING_DRAWS, len(observations)), 1)
+    parts = [_scores(observations.batch(first, batches), guess, is_batch=True) for first in range(batches)]
+    order = np.argsort(np.argsort(np.arange(len(observations)) % batches, kind="stable"))
+    scores = Scores(*(np.concatenate(own)[order] for own in zip(*parts)))
+    is_even = scores.evenness > _SURELY_EVEN
+    if len(again := np.flatnonzero(~is_even | (scores.pareto_k > _FINITE_VARIANCE))):
+        for whole, part in zip(scores, _scores(observations.take(again), guess)):
+            whole[again] = part
+    scores.evenness[is_even] = 1  # for check and loo alike, so that they share their refits
     return scores
 
 

@@ -47,6 +47,11 @@ class Observations:
     def thinned(self, draws: int) -> Observations:
         return replace(self, predictor=self.predictor.thinned(draws))
 
+    def batch(self, first: int, batches: int) -> Observations:
+        """Every so-manyth observation, with its own batch of the draws."""
+        taken = self.take(np.arange(first, len(self), batches))
+        return replace(taken, predictor=taken.predictor.batch(first, batches))
+
     def spans(self, categories: int) -> list[slice]:
         """Small enough to hold all their draws for this many categories."""
         return spans(len(self), BLOCK_ELEMENTS // (self.predictor.count * categories))

@@ -32,11 +32,6 @@ def leave_one_out(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.log(weighted / (body + smoothed.sum(axis=1))), shape
 
 
-def unsmoothed(probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The same for weights that are known to be even, which have no k."""
-    return -np.log((1 / probabilities).mean(axis=1), dtype=float), np.full(len(probabilities), np.nan)
-
-
 def _fit_pareto(excess: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Zhang and Stephens' (2009) estimate from sorted rows, with the shape drawn weakly towards one half."""
     size = excess.shape[1]

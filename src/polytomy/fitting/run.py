@@ -161,6 +161,7 @@ def _start(targets: list[list[Target]], options: Options, progress: Progress) ->
     chains, length = (sampling.brief_shape if options.is_refit else sampling.chain_shape)(options.draws, most, copies)
     progress.plan((chains * length - draws) * copies * nodes)
     for sampler in (sampler for own in samplers for sampler in own):
+        sampler.is_brief = options.is_refit
         sampler.begin(chains)
     return samplers, length
 

@@ -82,18 +82,19 @@ class LogOdds:
             yield span, function(self._at(probes, shifts, parts)).reshape(-1, points, span.stop - span.start)
 
     def linear_sum(
-        self, tangent: Tangent, weights: np.ndarray, draws: slice, outputs: int
+        self, tangent: Tangent, weights: np.ndarray, draws: slice, outputs: int, dtype: type
     ) -> tuple[np.ndarray, np.ndarray]:
         """The weighted sum at the mean (settings, outputs, 1), and some draws' first-order changes in it."""
-        shape, means = (outputs, self._logits, self.settings), [own.mean for own in self.coefficients]
+        shape, means = (outputs, self._logits, self.settings), [own.mean.astype(dtype) for own in self.coefficients]
+        shifts, weights = self.shifts and self.shifts.mean.astype(dtype), weights.astype(dtype, copy=False)
         level, by_shift = np.zeros((outputs, self.settings)), np.zeros(shape)
         gradients = [np.zeros((len(own), by_shift.size)) for own in means]
-        for span, parts in self._tiles((self._logits + 1) * outputs, float):
-            values, slopes = tangent(self._at(means, self.shifts and self.shifts.mean, parts), weights[span])
+        for span, parts in self._tiles((self._logits + 1) * outputs, dtype):
+            values, slopes = tangent(self._at(means, shifts, parts), weights[span])
             level += values.sum(axis=2)
             slopes = slopes.reshape(by_shift.size, -1)
             if self.shifts:
-                by_shift += (slopes @ np.ones(slopes.shape[1])).reshape(shape)
+                by_shift += (slopes @ np.ones(slopes.shape[1], dtype)).reshape(shape)
             for gradient, (columns, matrix) in zip(gradients, parts):
                 gradient[columns] += matrix @ slopes.T
         change = 0 if self.shifts is None else by_shift.transpose(2, 0, 1) @ self.shifts.deviations(slice(None), draws)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -69,6 +70,18 @@ class Posterior:
     def thinned(self, count: int) -> Posterior:
         """About this many draws, evenly spaced."""
         return self.take(np.linspace(0, self.count - 1, min(count, self.count)).astype(int))
+
+    def batch(self, first: int, batches: int) -> Posterior:
+        """Every so-manyth draw, moved to the mean of them all, and widened by what that takes from the spread."""
+        taken = self.take(np.arange(first, self.count, batches))
+        widening = np.sqrt((1 - 1 / self.count) / (1 - 1 / taken.count))
+        own = (taken.positions(node) for node in range(len(self.draws)))
+        moved = [mean + widening * (draws - draws.mean(axis=0)) for mean, draws in zip(self._means, own)]
+        return taken.with_positions(moved)
+
+    @cached_property
+    def _means(self) -> list[np.ndarray]:
+        return [self.positions(node).mean(axis=0, dtype=float) for node in range(len(self.draws))]
 
     def at_mean(self, count: int = 1) -> Posterior:
         """With this many draws, all alike."""

@@ -33,13 +33,17 @@ class RowPredictor:
         return sum(own.count for own in self.predictors)
 
     def thinned(self, draws: int) -> RowPredictor:
-        """In the same precision."""
         each = -(-draws // len(self.predictors))
-        thinned = [
-            replace(own, posterior=own.posterior.thinned(each), work=own.work * max(own.count / each, 1))
-            for own in self.predictors
-        ]
-        return replace(self, predictors=thinned)
+        return self._with_fewer([own.posterior.thinned(each) for own in self.predictors])
+
+    def batch(self, first: int, batches: int) -> RowPredictor:
+        return self._with_fewer([own.posterior.batch(first, batches) for own in self.predictors])
+
+    def _with_fewer(self, posteriors: list[Posterior]) -> RowPredictor:
+        """In the same precision."""
+        pairs = zip(self.predictors, posteriors)
+        fewer = [replace(own, posterior=few, work=own.work * own.count / few.count) for own, few in pairs]
+        return replace(self, predictors=fewer)
 
     def by_row(self, span: slice | np.ndarray) -> np.ndarray:
         """(rows, categories, draws)."""

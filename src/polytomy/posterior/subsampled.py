@@ -25,6 +25,7 @@ _LEAST_BATCH = 200  # draws
 LEAST_ROWS = 2000  # of a cell
 _MOST_SAMPLED = 0.6  # of the rows, past which all are as cheap
 _MANY_SETTINGS = 32  # for these, a sixth of that: each needs its own linear sums
+_SURELY_LEVELS = 8  # settings: too many to be the ends of a tiny step
 _MOST_STRAYS = 8_000_000  # at a time
 _ROUNDS_EVENLY = 1000  # sampled rows, past which single precision may serve
 _SCENARIO = 0.5  # of the tolerance, for what users mostly subtract
@@ -118,7 +119,8 @@ class Subsampled(Predictor):
         result = np.empty((*by_batch[0].shape[:-1], self.count))
         for sample, found in zip(samples, by_batch):
             result[..., sample.draws] = found
-        linear_sum = partial(_linear_sum, tangent, sides, result.shape[-2])
+        are_levels = self.compares_settings and sides[0][1].settings >= _SURELY_LEVELS
+        linear_sum = partial(_linear_sum, tangent, sides, result.shape[-2], self._whole.dtype if are_levels else float)
         for run in sampled:
             sums = result[cells[run.start]].reshape(-1, *result.shape[-2:])
             _correct(sums, linear_sum, Split.of(samples, chances, weights, run), positive)
@@ -211,8 +213,8 @@ def _correct(sums: np.ndarray, linear_sum: LinearSum, rows: Split, positive: boo
         own[...] = estimate
 
 
-def _linear_sum(tangent: Tangent, sides: Sides, outputs: int, sample: Subsample) -> tuple[np.ndarray, np.ndarray]:
+def _linear_sum(tangent: Tangent, sides: Sides, outputs: int, dtype: type, sample: Subsample) -> tuple[np.ndarray, np.ndarray]:
     draws, rows, weights = sample
-    parts = [own.take(rows).linear_sum(tangent, sign * weights, draws, outputs) for sign, own in sides]
+    parts = [own.take(rows).linear_sum(tangent, sign * weights, draws, outputs, dtype) for sign, own in sides]
     level, change = (np.sum(own, axis=0) for own in zip(*parts))
     return level, change

@@ -32,6 +32,7 @@ class Run(NamedTuple):
 class Sampler(ABC):
     mode: Mode  # the centre and the curvature that the chains are whitened by
     _windows: tuple[int, ...]  # their lengths
+    is_brief = False  # its run will be so short that a long warm-up could not pay
     _burnt: float  # the share of a window that is too early to learn from
 
     def __init__(self, target: Target, hamiltonian: Hamiltonian, tick: Tick) -> None:

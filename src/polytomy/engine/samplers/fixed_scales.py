@@ -21,6 +21,7 @@ GPU_CHAINS = 64
 _SATURATES_A_GPU = 100_000  # rows
 _ELEMENTS_A_CALL = 5e8  # a fraction of a second, so that progress moves and Ctrl-C is prompt
 _FEW_STEPS = 2.2  # a trajectory; a better Gaussian could save at most one of them
+_BRIEF_STEPS = 12  # past these, even a brief run repays more windows
 _NEARLY = 1.25
 _MILD_SKEW = 0.5  # sd of the gradient that the Gaussian leaves unexplained
 _WORTH_FLOAT32 = 128  # parameters
@@ -140,6 +141,8 @@ class FixedScalesSampler(Sampler):
         steps = self._hamiltonian.steps
         if window == 0:
             self._first_steps = steps
+        elif self.is_brief and steps < _BRIEF_STEPS:
+            return True
         is_round = self._hamiltonian.turn < _NEARLY * QUARTER_TURN
         is_last = window == len(self._windows) - 1
         return steps < _FEW_STEPS or (window == 2 and not is_last and is_round and _NEARLY * steps > self._first_steps)
