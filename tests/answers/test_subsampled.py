@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from helpers import SCALE, brief, choose, grouped_frame, ordered_frame, survey_frame, slow
+from helpers import SCALE, brief, choose, grouped_frame, ordered_frame, slow, survey_frame
 
 import polytomy
 from polytomy import Node, Survey

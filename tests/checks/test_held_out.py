@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import survey_frame
+from helpers import SCALE, ordered_frame, survey_frame
 
 import polytomy
 from polytomy.checks import held_out, restoring
@@ -79,6 +79,34 @@ def test_screening_spares_only_rows_that_few_draws_can_score(monkeypatch):
     assert quick.scores == pytest.approx(whole.scores, abs=0.03)
     assert quick.scores.mean() == pytest.approx(whole.scores.mean(), abs=5e-4)
     assert (quick.guesses == whole.guesses).mean() > 0.99
+
+
+@pytest.mark.parametrize(("copies", "ordered"), [(1, False), (4, True)])
+def test_batches_of_draws_give_the_elpd_of_them_all(copies, ordered, monkeypatch):
+    data = ordered_frame(3000).assign(g=[f"g{row % 12}" for row in range(3000)])
+    given = [data.assign(x=data.x + 0.01 * copy) for copy in range(copies)] if copies > 1 else data
+    fit = polytomy.fit("y ~ x + g", given, ordered=ordered and SCALE)
+    monkeypatch.setattr(held_out, "_WORTH_SCREENING", np.inf)
+    whole = fit.loo()
+    monkeypatch.setattr(held_out, "_WORTH_SCREENING", 0)
+    quick = fit.loo()
+    assert (quick.pareto_k != whole.pareto_k).mean() > 0.4 and np.isfinite(quick.pareto_k).all()
+    assert quick.pointwise == pytest.approx(whole.pointwise, abs=0.01)
+    # The Monte Carlo error of an elpd from all the draws. One batch for every row would add three times that.
+    assert quick.elpd == pytest.approx(whole.elpd, abs=np.sqrt(2 * fit._fitted.model.size / 4000))
+
+
+def test_a_screened_check_and_loo_share_their_refits(monkeypatch):
+    data = survey_frame(600)
+    data.loc[:3, "g"] = list("pqrs")
+    fit = polytomy.fit("y ~ x + g", data, prior=polytomy.Prior(5, 5), draws=1000)
+    monkeypatch.setattr(held_out, "_WORTH_SCREENING", 0)
+    monkeypatch.setattr(held_out, "_CHEAP", 0)
+    checked = fit.check()
+    monkeypatch.delattr(held_out, "refit")
+    found = fit.loo()
+    assert "refitted" in found.notes[0]
+    assert found.elpd == pytest.approx(600 * checked.log_score, abs=0.1)
 
 
 def test_many_doubtful_rows_are_left_out_in_folds(monkeypatch):

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from helpers import SCALE, assert_same_posterior, grouped_frame, learned, ordered_frame, survey_frame, slow
+from helpers import SCALE, assert_same_posterior, grouped_frame, learned, ordered_frame, slow, survey_frame
 
 import polytomy
 from polytomy import PolytomyError

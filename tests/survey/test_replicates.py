@@ -2,8 +2,8 @@ from functools import cache
 
 import numpy as np
 import pytest
-from helpers import slow
 from designs import DATA, DESIGN, JACKKNIFE, half_sampled, jackknifed, widths, with_replicates
+from helpers import slow
 from scipy import stats
 
 import polytomy

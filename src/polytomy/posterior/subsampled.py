@@ -213,7 +213,9 @@ def _correct(sums: np.ndarray, linear_sum: LinearSum, rows: Split, positive: boo
         own[...] = estimate
 
 
-def _linear_sum(tangent: Tangent, sides: Sides, outputs: int, dtype: type, sample: Subsample) -> tuple[np.ndarray, np.ndarray]:
+def _linear_sum(
+    tangent: Tangent, sides: Sides, outputs: int, dtype: type, sample: Subsample
+) -> tuple[np.ndarray, np.ndarray]:
     draws, rows, weights = sample
     parts = [own.take(rows).linear_sum(tangent, sign * weights, draws, outputs, dtype) for sign, own in sides]
     level, change = (np.sum(own, axis=0) for own in zip(*parts))
