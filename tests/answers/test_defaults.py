@@ -142,18 +142,20 @@ def test_what_a_state_determines_moves_with_it(states, tmp_path):
     assert found.mean() == pytest.approx(np.concatenate(own))
     assert list(found.table())[:2] == ["state", "outcome"]
     assert fit.effects({"state": ("s0", "s7")}).mean() == pytest.approx(own[1] - own[0])
-    fit.save(tmp_path / "fit.nc", data=False)
+    with pytest.warns(UserWarning, match="each level of 'state'"):
+        fit.save(tmp_path / "fit.nc", data=False)
     shared, whole = polytomy.load(tmp_path / "fit.nc"), {"state": "s7", "region": "South", "rain": np.sin(7)}
     assert shared.predict(data, at=whole).mean() == pytest.approx(own[1])
     for figure in (shared.plot.curves("x"), shared.plot.regions("x", "rain", draws=0)):
         assert "state = a new level" in " ".join(" ".join(text.get_text() for text in figure.findobj(Text)).split())
     moved = fit.predict(data.assign(state="s0", region="South", rain=0), by=[]).mean()
     assert fit.predict(at={"state": "s0", "region": "South"}).mean() == pytest.approx(moved)
-    with pytest.raises(PolytomyError, match="'state' determines 'rain'.*'s99'"):
+    with pytest.raises(PolytomyError, match="'state' determines 'rain', 'region'.*'s99'"):
         fit.predict(at={"state": "s99"})
 
 
 @brief()
+@pytest.mark.filterwarnings("ignore:The file has no rows")
 @pytest.mark.parametrize(("term", "waves"), [("(1 | id)", 3), ("(1 | id)", 30), ("C(id)", 30)])
 def test_a_file_with_no_rows_does_not_list_each_persons_values(term, waves, tmp_path):
     data = DATA[:300].assign(id=np.arange(300) // waves, pay=1234.5 + (np.arange(300) // waves) ** 2 * 7.25)
@@ -163,7 +165,7 @@ def test_a_file_with_no_rows_does_not_list_each_persons_values(term, waves, tmp_
     with pytest.raises(PolytomyError, match="'id' determines 'pay'"):
         shared.predict(at={"id": 1})
     if term == "C(id)":
-        with pytest.raises(PolytomyError, match="which 'pay' goes with each 'id'"):
+        with pytest.raises(PolytomyError, match="lacks 'pay' for each 'id'"):
             shared.plot.curves("age")
 
 

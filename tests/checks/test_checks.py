@@ -167,6 +167,13 @@ def test_the_range_of_a_share_is_that_of_replicated_data():
     assert overall["upper"] - overall["lower"] == pytest.approx(high - low, rel=0.2)
 
 
+def test_compare_tells_counted_rows_from_missing_ones():
+    counted = pd.DataFrame({"y": list("ab"), "n": [30, 20]})
+    long = counted.loc[counted.index.repeat(counted.n)]
+    with pytest.raises(PolytomyError, match="same number of observations in different rows"):
+        polytomy.compare({"counted": polytomy.fit("y ~ 1", counted, counts="n"), "long": polytomy.fit("y ~ 1", long)})
+
+
 def test_a_rare_share_is_not_printed_as_zero():
     counts = pd.DataFrame({"y": list("abc"), "n": [60_000, 40_000, 21]})
     assert re.search(r"c +0\.00021 +0\.0002\d", str(polytomy.fit("y ~ 1", counts, counts="n").check()))

@@ -65,7 +65,8 @@ def test_a_new_option_can_be_simulated_and_drawn():
 def test_a_file_with_no_rows_keeps_no_persons_own_values(tmp_path):
     fit = fitted("cost + age + (0 + cost | person)", DATA.assign(age=20.125 + 7 * DATA.person))
     assert fit._fitted.patterns.implied["person"]["age"]
-    fit.save(tmp_path / "fit.nc", data=False)
+    with pytest.warns(UserWarning, match="each level of 'person'"):
+        fit.save(tmp_path / "fit.nc", data=False)
     assert not polytomy.load(tmp_path / "fit.nc")._fitted.patterns.implied["person"]["age"]
 
 

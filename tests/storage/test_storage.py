@@ -60,6 +60,8 @@ def test_without_rows(tmp_path):
     assert DATA.x.to_numpy()[5:6].tobytes() not in (tmp_path / "fit.nc").read_bytes()
     assert np.array_equal(loaded.predict(DATA).mean(), fit.predict().mean())
     assert np.array_equal(loaded.predict(at={"x": 0, "g": "u"}).mean(), fit.predict(at={"x": 0, "g": "u"}).mean())
+    with pytest.raises(PolytomyError, match="also set 'g' in at"):
+        loaded.predict(at={"x": 0})
     for ask in (loaded.predict, loaded.effects, loaded.loo, loaded.check):
         with pytest.raises(PolytomyError, match="data=False"):
             ask()

@@ -15,7 +15,7 @@ from polytomy.answers.population import Audience, Population, Question, gather
 from polytomy.answers.settings import make_grid, setting, with_implied
 from polytomy.data.labels import label_text
 from polytomy.data.table import Labels, Table
-from polytomy.errors import PolytomyError
+from polytomy.errors import PolytomyError, listing
 from polytomy.fitting.result import Fitted
 from polytomy.posterior.posterior import Posterior
 from polytomy.rows.counting import collapse
@@ -60,8 +60,8 @@ def _typical_value(fitted: Fitted, name: str, free: Sequence[str]) -> Any:
     unknown = [other for other, mapping in fitted.patterns.implied.get(name, {}).items() if not mapping]
     if unknown and not fitted.model.formula.has_in_term(name):
         return "a new level"  # which may lie in any region
-    for other in (own for own in unknown if own in free):
-        raise PolytomyError(f"The saved file does not hold which {other!r} goes with each {name!r}. Set both in at.")
+    if lacking := [other for other in unknown if other in free]:
+        raise PolytomyError(f"The saved file lacks {listing(lacking)} for each {name!r}. Set them all in at.")
     return fitted.patterns.commonest.get(name, variable.levels[0])
 
 

@@ -217,7 +217,8 @@ def _weighted_rows(fitted: Fitted, data: Any, question: Question) -> list[Partit
     if question.at and not question.request.roles:
         return [Partitions((Table({}, np.arange(1)), np.ones(1)))]
     if not (fitted.given and fitted.is_distributed):
-        weights = fitted.rows(_WITHOUT_DATA).weights
+        unset = f"Unless you pass data, or also set {listing(question.predictors)} in at, this"
+        weights = fitted.rows(unset if question.at and question.predictors else _WITHOUT_DATA).weights
         return [Partitions((own, weights)) for own in fitted_columns(fitted, question.request)]
     model, roles = fitted.model, dict(question.request.roles)
     roles |= _own_roles(model)

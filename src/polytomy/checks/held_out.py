@@ -27,6 +27,7 @@ _EVEN, _SURELY_EVEN = 0.5, 0.7  # among all the draws, and among a few
 # A row that raises its own log probability so much may rest on a tail that no draw reached, so its k must be lower.
 _INFLUENTIAL, _FINITE_VARIANCE = 0.7, 0.5
 _WORTH_SCREENING, _SCREENING_DRAWS = 1e8, 400  # probabilities
+_LEAST_A_COPY = 20  # draws of a batch, as each imputed copy has a mean of its own
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,8 @@ def _scores(observations: Observations, guess: bool, is_batch: bool = False) -> 
 
 def _screened(observations: Observations, guess: bool) -> Scores:
     """A row with even weights needs only a batch of the draws. The batches take turns, so their errors cancel."""
-    batches = max(min(observations.predictor.count // _SCREENING_DRAWS, len(observations)), 1)
+    size = max(_SCREENING_DRAWS, _LEAST_A_COPY * len(observations.predictor.tables))
+    batches = int(np.clip(observations.predictor.count // size, 1, len(observations)))
     parts = [_scores(observations.batch(first, batches), guess, is_batch=True) for first in range(batches)]
     order = np.argsort(np.argsort(np.arange(len(observations)) % batches, kind="stable"))
     scores = Scores(*(np.concatenate(own)[order] for own in zip(*parts)))

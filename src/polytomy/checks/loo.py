@@ -67,6 +67,8 @@ def compare(fits: Mapping[str, Fitted]) -> pd.DataFrame:
 
 def _difference(first: Fitted, second: Fitted) -> str | None:
     one, other = first.rows("compare()"), second.rows("compare()")
+    if len(one.table) != len(other.table) and first.record.nobs == second.record.nobs:
+        return "they count the same number of observations in different rows. Fit both to one table"
     if len(one.table) != len(other.table):
         return (
             f"they have {len(one.table):,} and {len(other.table):,} rows. Drop the rows with a missing value in "

@@ -69,9 +69,10 @@ class Patterns:
             if name in self.values and len(set(mapping.values())) == 1:  # a sibling indicator, at any value between
                 moving[other] = dict.fromkeys(levels, next(iter(mapping.values())))
             elif unknown := [level for level in dict.fromkeys(levels) if level not in mapping]:
+                lacking = listing(own for own, held in moving.items() if unknown[0] not in held)
                 raise PolytomyError(
-                    f"In the fitted rows {name!r} determines {other!r}, but the fit does not hold its value for "
-                    f"{listing(unknown)}. Set {other!r} in at too, or leave {name!r} out of at and pass rows as data."
+                    f"In the fitted rows {name!r} determines {lacking}, which the fit does not hold for "
+                    f"{listing(unknown)}. Set {lacking} in at too, or name only other predictors in the question."
                 )
         return {other: [mapping[level] for level in levels] for other, mapping in moving.items()}
 

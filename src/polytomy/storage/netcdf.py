@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -10,14 +11,16 @@ from typing import Any
 import numpy as np
 
 from polytomy.atomic import PathLike, as_path, write_whole
-from polytomy.errors import PolytomyError, require
+from polytomy.errors import PolytomyError, listing, require
 from polytomy.fitting.result import Fitted
 from polytomy.model import limits
+from polytomy.model.model import Model
 from polytomy.storage import schema, version1
 from polytomy.storage.draws_schema import Arrays
 from polytomy.storage.export import labelled_posterior
 from polytomy.version import __version__
 
+_MANY_LEVELS = 30
 _DAMAGE = (OSError, KeyError, ValueError, TypeError, IndexError, RuntimeError, AttributeError, MemoryError)
 
 
@@ -51,6 +54,17 @@ def save(fitted: Fitted, path: PathLike, data: bool = True) -> None:
         for name, values in arrays.items():
             _write(group, name, tuple(f"{name}_{axis}" for axis in range(values.ndim)), values)
     write_whole(path, content.getbuffer())
+    if not data and (names := _maybe_people(fitted.model)):
+        warnings.warn(
+            f"The file has no rows, but it holds effects for each level of {listing(names)}, under its label. Those "
+            "reveal much about its answers and traits. If the levels are people, refit with random codes for them.",
+            stacklevel=3,
+        )
+
+
+def _maybe_people(model: Model) -> list[str]:
+    sizes = {name: len(variable.levels or ()) for name, variable in model.variables.items()}
+    return [name for name, size in sizes.items() if name in model.formula.grouping or size > _MANY_LEVELS]
 
 
 def _write(group: Any, name: str, dimensions: tuple[str, ...], values: np.ndarray) -> None:
