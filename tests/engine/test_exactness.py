@@ -83,7 +83,7 @@ ALIKE, FAR_APART = [14, 28, 30, 16, 4], [45, 12, 8, 9, 18]
 @pytest.mark.parametrize(
     ("levels_with", "with_the_scales"),
     [
-        pytest.param(ALIKE, 64, id="alike-one move for the rest", marks=pytest.mark.slow),
+        pytest.param(ALIKE, 64, id="alike-one move for the rest"),
         pytest.param(ALIKE, 0, id="alike-two moves"),
         pytest.param(FAR_APART, 64, id="far apart-one move for the rest"),
         pytest.param(FAR_APART, 0, id="far apart-two moves", marks=pytest.mark.slow),
@@ -95,7 +95,8 @@ def test_many_small_groups_against_quadrature(levels_with, with_the_scales, monk
     successes = np.repeat(range(5), levels_with)
     data = {"g": np.arange(len(successes)).repeat(4), "y": (np.arange(4) < successes[:, None]).ravel()}
     fit = polytomy.fit("y ~ (1 | g)", data, prior=Prior(intercept=2), draws=12_000)
-    assert "level by level" in fit._fitted.record.methods[0]
+    kind = "Metropolis" if levels_with is ALIKE and with_the_scales else "Hamiltonian Monte Carlo"
+    assert fit._fitted.record.methods[0].startswith(f"{kind} level by level")
     a, t = axes(np.linspace(-3.5, 1.5, 201), (np.arange(250) + 0.5) / 50)
     z = np.linspace(-7, 7, 141)
     odds = np.exp(a[..., None] + t[..., None] * z)

@@ -29,16 +29,20 @@ _NUDGE = 1.02  # of a scale, for a derivative
 
 
 class LearnedScalesSampler(Sampler):
-    _moves = "Hamiltonian Monte Carlo with Metropolis moves of the scales"
     _windows, _burnt = (8, 12, 16, 24, *[32] * 6), 1 / 3
     _stand_in: StandIn
     _marginals: Marginals
+    _needs_gradient = True  # or else moves follow the stand-in's, which costs no pass over the rows
 
     def __init__(self, target: Target, rng: np.random.Generator, tick: Tick) -> None:
         super().__init__(target, Hamiltonian(rng, acceptance=0.8, most_steps=64), tick)
         self._prior = target.prior
         self._proposal = ScoreProposal.standard(len(self._prior.typical_scales))
         self._interweave, self._is_first, self._is_careful = False, True, False
+
+    @property
+    def _moves(self) -> str:
+        return "Hamiltonian Monte Carlo with Metropolis moves of the scales"
 
     def begin(self, chains: int) -> None:
         super().begin(chains)
@@ -143,9 +147,10 @@ class LearnedScalesSampler(Sampler):
     def _evaluate(self, frame: Frame, white: np.ndarray, value: bool = True) -> State:
         position = frame.colour(white)
         by_level = self._room_for_levels(len(white)) if value else None
-        density, gradient = self.target(position, frame.prior, value, by_level=by_level)
+        density, gradient = self.target(position, frame.prior, value, self._needs_gradient, by_level)
+        gradient = frame.pull_back(gradient) if self._needs_gradient else -white
         density, remainder = (density + frame.constant, self.target.remainder(position)) if value else (None, None)
-        return State(white, density, frame.pull_back(gradient), position, remainder, by_level)
+        return State(white, density, gradient, position, remainder, by_level)
 
     def _room_for_levels(self, chains: int) -> np.ndarray | None:
         return None

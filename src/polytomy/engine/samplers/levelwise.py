@@ -19,6 +19,9 @@ LEAST_LEVELS = 60
 _MOST_WITH_THE_SCALES = 64  # leading parameters
 _MANY_STEPS = 1.3
 _LEAST_ACCEPTED = 0.6  # of the moves that take both
+_SHORT_SHARE = 0.12
+_MOST_LEVELS, _EVERY_LEVEL = 0.96, 0.85  # chances of accepting a move that has no gradient
+_TRIAL_MOVES = 4
 
 
 def suits(target: Target) -> bool:
@@ -27,23 +30,46 @@ def suits(target: Target) -> bool:
 
 
 class LevelwiseSampler(LearnedScalesSampler):
-    _moves = "Hamiltonian Monte Carlo level by level, with Metropolis moves of the scales"
-
     def __init__(self, target: Target, rng: np.random.Generator, tick: Tick) -> None:
         self._parameters, self._by_level = (
             target.likelihood.parameters,
-            Hamiltonian(rng, acceptance=0.93, short_share=0.12, most_steps=32),
+            Hamiltonian(rng, acceptance=0.93, short_share=_SHORT_SHARE, most_steps=32),
         )
         # A few leading parameters are so nearly normal that fresh ones can be proposed with the scales, at no cost.
         self._is_together, self._accepted = self._parameters.leading <= _MOST_WITH_THE_SCALES, 1.0
         super().__init__(target, rng, tick)
 
     @property
+    def _moves(self) -> str:
+        kind = "Hamiltonian Monte Carlo" if self._needs_gradient else "Metropolis"
+        return f"{kind} level by level, with Metropolis moves of the scales"
+
+    @property
     def best_chains(self) -> int:
         return most_chains(self._parameters)
 
+    def begin(self, chains: int) -> None:
+        """Where every level is all but normal, the gradient does not repay its cost."""
+        super().begin(chains)
+        if not self._is_together or self._is_poor:
+            return
+        self._use_gradient(False)
+        chances = []
+        for _ in range(_TRIAL_MOVES):
+            self._move_levels()
+            chances.append(self._level_chance)
+        by_level = np.mean(chances, axis=(0, 1))
+        if by_level.mean() < _MOST_LEVELS or by_level.min() < _EVERY_LEVEL:
+            self._use_gradient(True)
+
+    def _use_gradient(self, is_used: bool) -> None:
+        """With it come the steps that can overshoot, and so more short ones."""
+        self._needs_gradient, self._by_level.short_share = is_used, _SHORT_SHARE if is_used else _SHORT_SHARE / 4
+        self._state = self._evaluate(self._frame, self._state.white)
+
     def adapt_again(self, draws: np.ndarray) -> None:
         self._is_together = False
+        self._use_gradient(True)
         self._by_level.grow_careful()
         super().adapt_again(draws)
 
@@ -97,10 +123,12 @@ class LevelwiseSampler(LearnedScalesSampler):
         def evaluate(white: np.ndarray, value: bool) -> State:
             own = mean + stretch * frame.whitening.colour_levels(white)
             by_level = self._room_for_levels(self._chains) if value else None
-            slope = self.target(joined(state.position[:, :leading], own), frame.prior, value, by_level=by_level)[1]
-            return State(
-                white, by_level, stretch * frame.whitening.pull_back_levels(self._parameters.by_side(slope)), own
-            )
+            position = joined(state.position[:, :leading], own)
+            slope = self.target(position, frame.prior, value, self._needs_gradient, by_level)[1]
+            if not self._needs_gradient:
+                return State(white, by_level, -white, own)
+            slope = frame.whitening.pull_back_levels(self._parameters.by_side(slope))
+            return State(white, by_level, stretch * slope, own)
 
         moved, self._level_chance = self._by_level.move(State(white, state.by_level, gradient, own), evaluate)
         self._state = State(
