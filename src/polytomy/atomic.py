@@ -58,7 +58,7 @@ def replacing(path: object) -> Iterator[Path]:
             scratch.unlink()
 
 
-def write_whole(path: object, content: bytes | memoryview) -> None:
+def write_whole(path: object, content: bytes) -> None:
     """For what a library has made in memory. Given the file itself, some crash when the disk fills."""
     with replacing(path) as scratch:
         scratch.write_bytes(content)

@@ -53,7 +53,7 @@ def save(fitted: Fitted, path: PathLike, data: bool = True) -> None:
         group = file.create_group("polytomy")
         for name, values in arrays.items():
             _write(group, name, tuple(f"{name}_{axis}" for axis in range(values.ndim)), values)
-    write_whole(path, content.getbuffer())
+    write_whole(path, content.getvalue())
     if not data and (names := _maybe_people(fitted.model)):
         warnings.warn(
             f"The file has no rows, but it holds effects for each level of {listing(names)}, under its label. Those "
