@@ -48,7 +48,7 @@ class Observations:
         return replace(self, predictor=self.predictor.thinned(draws))
 
     def batch(self, first: int, batches: int) -> Observations:
-        """Every so-manyth observation, with its own batch of the draws."""
+        """One of several interleaved parts, with its own batch of the draws."""
         taken = self.take(np.arange(first, len(self), batches))
         return replace(taken, predictor=taken.predictor.batch(first, batches))
 

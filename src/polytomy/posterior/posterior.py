@@ -72,7 +72,7 @@ class Posterior:
         return self.take(np.linspace(0, self.count - 1, min(count, self.count)).astype(int))
 
     def batch(self, first: int, batches: int) -> Posterior:
-        """Every so-manyth draw, moved to the mean of them all, and widened by what that takes from the spread."""
+        """One of several interleaved batches, moved to the mean of all and widened by the spread that this loses."""
         taken = self.take(np.arange(first, self.count, batches))
         widening = np.sqrt((1 - 1 / self.count) / (1 - 1 / taken.count))
         own = (taken.positions(node) for node in range(len(self.draws)))
