@@ -190,6 +190,7 @@ def test_other_columns_can_group_the_fitted_tasks():
 
 
 @pytest.mark.parametrize("with_rows", [True, False])
+@pytest.mark.filterwarnings("ignore:The file has no rows")
 def test_a_saved_fit_answers_alike(fit, with_rows, tmp_path):
     fit.save(tmp_path / "fit.nc", data=with_rows)
     again = polytomy.load(tmp_path / "fit.nc")

@@ -58,7 +58,7 @@ def save(fitted: Fitted, path: PathLike, data: bool = True) -> None:
         warnings.warn(
             f"The file has no rows, but it holds effects for each level of {listing(names)}, under its label. Those "
             "reveal much about its answers and traits. If the levels are people, refit with random codes for them.",
-            stacklevel=3,
+            stacklevel=4,
         )
 
 
